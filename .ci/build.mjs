@@ -1,0 +1,20 @@
+// Bundles each entry point into dist/. Commands are split into chunks so that each loads only its own code.
+import { chmodSync, rmSync } from 'node:fs';
+import { build } from 'esbuild';
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: { 'a2a-mesh': 'src/cli/main.ts', 'demo-agent': 'src/cli/demo-agent.ts' },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  external: ['libsql'],
+  // Bundled CommonJS packages call require().
+  banner: {
+    js: "import { createRequire as toRequire } from 'node:module';const require = toRequire(import.meta.url);",
+  },
+});
+chmodSync('dist/a2a-mesh.js', 0o755);

@@ -1,0 +1,103 @@
+// What a config file may say, and the default for everything that it leaves out.
+import { z } from 'zod';
+import { PERMISSION_MODES, TRUST_LEVELS } from './modes.ts';
+import * as value from './values.ts';
+
+const { count, duration, flag, list, name, oneOf, path, section, size, table, text } = value;
+const environment = table(z.string(), text);
+
+const agent = section({
+  enabled: flag.default(true),
+  preset: name.optional(),
+  // `pty` is acp-bridge's word for `command`.
+  mode: oneOf(['acp', 'command', 'pty']).optional(),
+  command: text.optional(),
+  acp_args: list(text),
+  args: list(text),
+  env: environment,
+  working_dir: path.optional(),
+  description: text.optional(),
+  model: text.optional(),
+  permissions: oneOf(PERMISSION_MODES).default('accept-edits'),
+  max_permissions: oneOf(PERMISSION_MODES).optional(),
+  allow: list(text),
+  ask: list(text),
+  deny: list(text),
+  trust: oneOf(TRUST_LEVELS).default('sandboxed'),
+  max_tasks: count.optional(),
+  requests_per_minute: count.optional(),
+  idle_timeout: duration.prefault('10m'),
+  max_duration: duration.prefault('24h'),
+  heartbeat: flag.default(false),
+});
+
+const mount = z.preprocess(
+  (input) => (typeof input === 'string' ? { path: input } : input),
+  z.strictObject({ path, rw: flag.default(false) }),
+);
+const pathInTree = z
+  .string()
+  .refine(
+    (input) => input.split('/').every((part) => !/^(|\.|\.\.|\.git)$/i.test(part)),
+    'expected a path inside the tree',
+  );
+
+const project = section({
+  mounts: table(pathInTree, mount),
+  env: environment,
+  setup: text.optional(),
+  include: list(text),
+});
+
+export const configSchema = section({
+  server: section({
+    host: text.default('0.0.0.0'),
+    port: value.port.default(value.DEFAULT_PORT),
+    tls: z.strictObject({ cert: path, key: path }).optional(),
+    shutdown_timeout: duration.prefault('30s'),
+    log_level: oneOf(['debug', 'info', 'warn', 'error']).default('info'),
+  }),
+  security: section({
+    auth_token: value.token.optional(),
+    allowed_ips: list(value.ipRange),
+    allowed_private_targets: list(text),
+    plaintext_from: list(value.ipRange),
+  }),
+  mesh: section({
+    enabled: flag.default(true),
+    node_id: name.optional(),
+    token: value.token.optional(),
+    seeds: list(value.address),
+    advertise: list(value.address),
+    labels: list(name),
+    mdns: flag.default(true),
+    default_agent: text.optional(),
+  }),
+  pool: section({
+    max_processes: count.default(20),
+    max_per_agent: count.default(4),
+    idle_shutdown: duration.prefault('30m'),
+  }),
+  approvals: section({ timeout: duration.prefault('1h') }),
+  heartbeat: section({ enabled: flag.default(false), interval: duration.prefault(60) }),
+  sandbox: section({ allowed_roots: list(path), blacklist: list(path), gpu: flag.default(true) }),
+  limits: section({
+    request_body: size.prefault('32MiB'),
+    agent_frame: size.prefault('32MiB'),
+    nesting: count.default(100),
+    task_output: size.prefault('256MiB'),
+    workspace_size: size.prefault('4GiB'),
+    workspace_files: count.default(500_000),
+    slot_disk: size.prefault('20GiB'),
+    queued_tasks: count.default(1000),
+    failed_sign_ins: count.default(10),
+    retention: duration.prefault('30d'),
+  }),
+  agents: table(name, agent),
+  projects: table(z.string(), project),
+});
+
+export type ConfigFile = z.output<typeof configSchema>;
+export type AgentSection = z.output<typeof agent>;
+export type ProjectConfig = z.output<typeof project>;
+export type Limits = ConfigFile['limits'];

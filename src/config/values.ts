@@ -1,0 +1,93 @@
+// The kinds of value in a config. Each also takes its quoted form, since `${VAR}` always gives text.
+import { homedir } from 'node:os';
+import { resolve } from 'node:path';
+import ipaddr from 'ipaddr.js';
+import { z } from 'zod';
+
+export const DEFAULT_PORT = 18010;
+const SHORTEST_TOKEN = 24;
+const MS_IN: Record<string, number> = { '': 1000, ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const BYTES_IN: Record<string, number> = { '': 1, b: 1, kb: 1e3, mb: 1e6, gb: 1e9, tb: 1e12 };
+for (const [index, unit] of ['kib', 'mib', 'gib', 'tib'].entries()) BYTES_IN[unit] = 1024 ** (index + 1);
+
+export const text = z
+  .union([z.string(), z.number(), z.boolean()], { error: 'expected text' })
+  .transform((value) => String(value));
+
+/** Text that `read` turns into a value, or else into the message `expected`. */
+function readAs<T>(expected: string, read: (input: string) => T | undefined): z.ZodType<T> {
+  return z.unknown().transform((input, context) => {
+    const value = typeof input === 'object' ? undefined : read(String(input).trim());
+    if (value === undefined) context.addIssue({ code: 'custom', message: `expected ${expected}` });
+    return value as T;
+  });
+}
+
+function scaled(units: Record<string, number>): (input: string) => number | undefined {
+  return (input) => {
+    const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) *([a-z]*)$/.exec(input.toLowerCase()) ?? [];
+    return Math.round(Number(amount) * (units[unit] ?? Number.NaN)) || undefined;
+  };
+}
+
+/** In milliseconds. */
+export const duration = readAs('a time above zero: seconds, or 90s, 10m, 2h, 30d', scaled(MS_IN));
+/** In bytes. */
+export const size = readAs('a size above zero: bytes, or 64KiB, 32MiB, 4GiB', scaled(BYTES_IN));
+export const count = readAs('a whole number above zero', (input) => (/^[1-9]\d*$/.test(input) ? +input : undefined));
+export const port = readAs('a port from 0 to 65535', (input) =>
+  /^\d+$/.test(input) && +input < 65536 ? +input : undefined,
+);
+export const flag = readAs('true or false', (input) => {
+  if (/^(true|yes|on)$/i.test(input)) return true;
+  return /^(false|no|off)$/i.test(input) ? false : undefined;
+});
+export const path = readAs('a path that starts with / or ~', (input) =>
+  /^(\/|~(\/|$))/.test(input) ? resolve(input.replace(/^~/, homedir)) : undefined,
+);
+export const token = readAs(
+  `at least ${SHORTEST_TOKEN} characters with no spaces; leave the key out to have a token generated`,
+  (input) => (input.length >= SHORTEST_TOKEN && /^[!-~]+$/.test(input) ? input : undefined),
+);
+
+export const NAME = /^[\p{L}\p{N}][\p{L}\p{N}._-]{0,62}$/u;
+export const name = readAs('a name of letters, digits, ".", "_" and "-"', (input) =>
+  NAME.test(input) ? input : undefined,
+);
+
+/** An address, or a range such as 10.0.0.0/8. */
+export const ipRange = readAs('an IP address, or a range such as 10.0.0.0/8', (input) =>
+  ipaddr.isValidCIDR(input) || ipaddr.IPv4.isValidFourPartDecimal(input) || ipaddr.IPv6.isValid(input)
+    ? input
+    : undefined,
+);
+
+/** Turns a name, `host:port`, a URL or an IPv6 address into `host:port`, with IPv6 in brackets. */
+export function readAddress(input: string): string | undefined {
+  // A scheme with no default port keeps :80 and :443 as they were typed.
+  const bare = ipaddr.IPv6.isValid(input) ? `[${input}]` : input.replace(/^https?:\/\//i, '');
+  const url = URL.parse(`mesh://${bare}`);
+  if (!url || !/^([\w.-]+|\[.+\])$/.test(url.hostname) || /^\w+:\/\//.test(bare)) return undefined;
+  return `${url.hostname.toLowerCase()}:${url.port || DEFAULT_PORT}`;
+}
+export const address = readAs('a host name, host:port or URL', readAddress);
+
+export function oneOf<const T extends string>(choices: readonly T[]): z.ZodType<T> {
+  return readAs(`one of ${choices.join(', ')}`, (input) => choices.find((choice) => choice === input.toLowerCase()));
+}
+
+/** A single item counts as a list of one. */
+export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .preprocess((input) => (Array.isArray(input) ? input : input == null ? [] : [input]), z.array(item))
+    .prefault([]);
+}
+
+/** An empty section counts as one with every default. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  return z.preprocess((input) => input ?? {}, z.strictObject(shape)).prefault({});
+}
+
+export function table<T>(key: z.ZodType<string>, value: z.ZodType<T>): z.ZodType<Record<string, T>> {
+  return z.preprocess((input) => input ?? {}, z.record(key, value)).prefault({});
+}

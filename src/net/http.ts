@@ -1,0 +1,107 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { type ErrorCode, failureOf, MeshError, messageOf } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+
+export type BodyLimits = Pick<Limits, 'request_body' | 'nesting'>;
+
+const STATUS: Partial<Record<ErrorCode, number>> = {
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  unknown_agent: 404,
+  conflict: 409,
+  needs_review: 409,
+  task_ended: 409,
+  too_large: 413,
+  rate_limited: 429,
+  queue_full: 429,
+  internal: 500,
+  node_stopped: 503,
+  peer_down: 503,
+};
+
+export function statusOf(code: ErrorCode): number {
+  return STATUS[code] ?? 400;
+}
+
+export function sendJson(response: ServerResponse, value: unknown, status = 200): void {
+  const body = JSON.stringify(value);
+  response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(body) });
+  response.end(body);
+}
+
+export function sendError(response: ServerResponse, error: unknown): void {
+  if (response.headersSent) return void response.destroy();
+  const failure = failureOf(error);
+  if (failure.code === 'unauthorized') response.setHeader('www-authenticate', 'Bearer');
+  sendJson(response, { error: failure }, statusOf(failure.code));
+}
+
+/** Waits while the reader is behind, so that a stalled one holds no more than a socket's buffer. */
+export async function sendChunk(response: ServerResponse, chunk: string): Promise<void> {
+  if (response.write(chunk) || response.destroyed) return;
+  await new Promise<void>((resolve) => {
+    const done = (): void => {
+      response.off('drain', done).off('close', done);
+      resolve();
+    };
+    response.on('drain', done).on('close', done);
+  });
+}
+
+/** Aborts when the caller hangs up before the reply is complete. */
+export function hangUpSignal(response: ServerResponse): AbortSignal {
+  const controller = new AbortController();
+  if (response.destroyed) controller.abort();
+  response.once('close', () => response.writableEnded || controller.abort());
+  return controller.signal;
+}
+
+function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const refuse = (): void => {
+      request.removeAllListeners('data').resume();
+      reject(
+        new MeshError('too_large', `The request is over ${limit} bytes. Send less, or raise limits.request_body.`),
+      );
+    };
+    if (Number(request.headers['content-length']) > limit) return refuse();
+    const chunks: Buffer[] = [];
+    let size = 0;
+    request.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size > limit) refuse();
+      else chunks.push(chunk);
+    });
+    request.once('end', () => resolve(Buffer.concat(chunks)));
+    request.once('error', () => reject(new MeshError('bad_request', 'The request was cut short.')));
+  });
+}
+
+/** Counts brackets outside strings. Done on the bytes, since parsing a deep value is itself the cost to avoid. */
+export function nestsDeeperThan(json: Uint8Array, limit: number): boolean {
+  const [QUOTE, BACKSLASH, OPEN, CLOSE] = [0x22, 0x5c, 0x7b, 0x7d];
+  let depth = 0;
+  for (let at = 0; at < json.length; at++) {
+    const byte = json[at] ?? 0;
+    if (byte === QUOTE) {
+      for (at++; at < json.length && json[at] !== QUOTE; at++) if (json[at] === BACKSLASH) at++;
+    } else if ((byte | 0x20) === OPEN && ++depth > limit) return true;
+    else if ((byte | 0x20) === CLOSE) depth--;
+  }
+  return false;
+}
+
+const utf8 = new TextDecoder('utf-8', { fatal: true });
+
+export async function readJson(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
+  const body = await readBody(request, limits.request_body);
+  if (nestsDeeperThan(body, limits.nesting)) {
+    throw new MeshError('too_large', `The JSON nests deeper than ${limits.nesting} levels (limits.nesting).`);
+  }
+  try {
+    return JSON.parse(utf8.decode(body));
+  } catch (error) {
+    throw new MeshError('bad_request', `The body is not JSON in UTF-8: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,44 @@
+// Runs each test file in a process of its own. Arguments narrow the run to paths that contain one of them.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { text } from 'node:stream/consumers';
+
+const FILE_TIMEOUT_MS = 300_000;
+const filters = process.argv.slice(2);
+const files = readdirSync('test', { recursive: true, encoding: 'utf8' })
+  .filter((path) => path.endsWith('.test.ts') && !path.includes('node_modules'))
+  .map((path) => `test/${path}`)
+  .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)))
+  .sort();
+const totals = { passed: 0, failed: 0, skipped: 0 };
+
+async function runFile(file) {
+  const began = Date.now();
+  const child = spawn(process.execPath, ['--import', 'tsx', file], {
+    stdio: ['ignore', 'pipe', 'pipe'],
+    env: { ...process.env, NO_COLOR: '1' },
+    timeout: FILE_TIMEOUT_MS,
+  });
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
+  const count = (label) => Number(stdout.match(new RegExp(`^ +${label}: +(\\d+)`, 'm'))?.[1] ?? 0);
+  const [total, passed] = [count('Total'), count('Passed')];
+  const skips = stdout.match(/^SKIP .*/gm) ?? [];
+  // uvu exits 0 when a hook throws or run() is missing, so the counts decide.
+  const ok = code === 0 && passed === total && total + skips.length > 0;
+  totals.passed += passed;
+  totals.skipped += skips.length;
+  if (!ok) totals.failed += Math.max(1, total - passed);
+  console.log(`${ok ? 'ok  ' : 'FAIL'} ${file} (${passed}/${total}, ${((Date.now() - began) / 1000).toFixed(1)} s)`);
+  for (const line of ok ? skips : [stdout, stderr]) console.log(`     ${line}`);
+}
+
+const queue = files.values();
+await Promise.all(
+  Array.from({ length: Math.min(availableParallelism(), 4) }, async () => {
+    for (const file of queue) await runFile(file);
+  }),
+);
+console.log(`${totals.passed} passed, ${totals.failed} failed${totals.skipped ? `, ${totals.skipped} skipped` : ''}`);
+process.exitCode = totals.failed > 0 || totals.passed === 0 ? 1 : 0;
