@@ -1,0 +1,40 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { MeshError } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { quoted } from './archive-reader.ts';
+
+/** Synchronous file calls are several times faster for small files, so they are used, in slices this long. */
+const SLICE_MS = 5;
+
+/** What packing or unpacking one archive may use: bytes, files, and time on the event loop. */
+export class ArchiveBudget {
+  #bytes = 0;
+  #files = 0;
+  #sliceEnds = 0;
+
+  constructor(
+    private readonly limits: Limits,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  /** Directories and links count as files. */
+  spend(path: string, bytes: number, files = 1): void {
+    this.#bytes += bytes;
+    this.#files += files;
+    const { workspace_size: mostBytes, workspace_files: mostFiles } = this.limits;
+    if (this.#bytes > mostBytes) throw tooLarge(path, `${mostBytes} bytes (limits.workspace_size)`);
+    if (this.#files > mostFiles) throw tooLarge(path, `${mostFiles} files (limits.workspace_files)`);
+  }
+
+  /** Lets the rest of the node run once this slice is used up. */
+  async breathe(): Promise<void> {
+    if (performance.now() < this.#sliceEnds) return;
+    await nextTurn();
+    this.signal?.throwIfAborted();
+    this.#sliceEnds = performance.now() + SLICE_MS;
+  }
+}
+
+function tooLarge(path: string, limit: string): MeshError {
+  return new MeshError('too_large', `At ${quoted(path)} the archive holds more than ${limit}.`);
+}

@@ -1,0 +1,131 @@
+// Reads a tar stream strictly. The tar package decodes each header, but its parser is not used: that one accepts an
+// archive cut between entries, and silently misreads long names that hold a newline.
+import { Header } from 'tar/header';
+import { MeshError } from '../base/errors.ts';
+
+export const BLOCK = 512;
+/** Far more than any tar writes before an entry or after the last, and small enough to hold in memory. */
+const MOST_METADATA = 1024 * 1024;
+
+export interface ArchiveEntry {
+  type: Header['type'];
+  path: string;
+  linkpath: string;
+  mode: number;
+  mtime: Date;
+  size: number;
+  /** The size of the extended headers in front of it. */
+  metadataBytes: number;
+  /** To be read to its end before the next entry. */
+  content: AsyncIterable<Buffer>;
+}
+
+export const badArchive = (reason: string): MeshError =>
+  new MeshError('bad_archive', `The archive was refused: ${reason}.`);
+
+/** An entry's name as it may safely appear in a message. */
+export const quoted = (path: string): string => JSON.stringify(path.slice(0, 200));
+
+export const paddingAfter = (size: number): number => (BLOCK - (size % BLOCK)) % BLOCK;
+
+export class ArchiveReader {
+  #unread: Buffer = Buffer.alloc(0);
+
+  constructor(private readonly chunks: AsyncIterator<Buffer>) {}
+
+  /** Gives undefined only once the end marker and the end of the stream have both been seen. */
+  async next(): Promise<ArchiveEntry | undefined> {
+    const extended = new Map<string, string>();
+    for (let metadataBytes = 0; ; ) {
+      const block = await this.#read(BLOCK);
+      if (isZero(block)) {
+        await this.#readEnd();
+        return undefined;
+      }
+      const header = decode(block, extended.get('path'));
+      const { type, size = 0 } = header;
+      if (!/ExtendedHeader$|^NextFileHasLong/.test(type)) return this.#entry(header, extended, metadataBytes);
+      metadataBytes += BLOCK + size;
+      if (metadataBytes > MOST_METADATA) throw badArchive('an entry has more than 1 MiB of headers');
+      const body = (await this.#read(size + paddingAfter(size))).subarray(0, size);
+      if (type === 'NextFileHasLongPath') extended.set('path', untilNul(body.toString()));
+      else if (type === 'NextFileHasLongLinkpath') extended.set('linkpath', untilNul(body.toString()));
+      else if (type !== 'GlobalExtendedHeader') readPaxRecords(body, extended);
+    }
+  }
+
+  #entry(header: Header, extended: Map<string, string>, metadataBytes: number): ArchiveEntry {
+    const path = extended.get('GNU.sparse.name') ?? extended.get('path') ?? untilNul(header.path ?? '');
+    const linkpath = extended.get('linkpath') ?? untilNul(header.linkpath ?? '');
+    const size = Number(extended.get('size') ?? header.size ?? 0);
+    if (!Number.isSafeInteger(size) || size < 0) throw badArchive(`${quoted(path)} has no valid size`);
+    if (/[\0\uFFFD]/.test(path + linkpath)) throw badArchive(`the name or target of ${quoted(path)} is not UTF-8 text`);
+    if (header.type === 'SparseFile' || [...extended.keys()].some((key) => key.startsWith('GNU.sparse.'))) {
+      throw badArchive(`${quoted(path)} is stored sparse. Pack without --sparse, or give bsdtar --no-read-sparse`);
+    }
+    const mtime = new Date(Number(extended.get('mtime')) * 1000 || (header.mtime ?? 0));
+    const { type, mode = 0 } = header;
+    return { type, path, linkpath, size, mtime, metadataBytes, mode, content: this.#content(size) };
+  }
+
+  async *#content(size: number): AsyncGenerator<Buffer> {
+    for (let left = size; left > 0; ) {
+      const piece = await this.#readUpTo(left);
+      left -= piece.length;
+      yield piece;
+    }
+    await this.#read(paddingAfter(size));
+  }
+
+  async #readEnd(): Promise<void> {
+    let piece = await this.#read(BLOCK);
+    for (let bytes = 0; isZero(piece) && bytes <= MOST_METADATA; bytes += piece.length) {
+      if (!(await this.#hasMore())) return;
+      piece = await this.#readUpTo(MOST_METADATA);
+    }
+    throw badArchive('it goes on after its end marker');
+  }
+
+  async #read(size: number): Promise<Buffer> {
+    const whole = Buffer.allocUnsafe(size);
+    for (let filled = 0; filled < size; ) filled += (await this.#readUpTo(size - filled)).copy(whole, filled);
+    return whole;
+  }
+
+  async #readUpTo(size: number): Promise<Buffer> {
+    if (!(await this.#hasMore())) throw badArchive('it is cut short');
+    const piece = this.#unread.subarray(0, size);
+    this.#unread = this.#unread.subarray(size);
+    return piece;
+  }
+
+  async #hasMore(): Promise<boolean> {
+    if (this.#unread.length === 0) this.#unread = (await this.chunks.next()).value ?? this.#unread;
+    return this.#unread.length > 0;
+  }
+}
+
+const isZero = (bytes: Buffer): boolean => bytes.every((byte) => byte === 0);
+const untilNul = (text: string): string => text.replace(/\0.*/s, '');
+
+function decode(block: Buffer, path?: string): Header {
+  try {
+    // Given no name, Header would take a file whose long name was cut just after a slash for an empty directory.
+    const header = new Header(block, 0, { path });
+    if (header.cksumValid) return header;
+  } catch {
+    // A malformed number is the same fault as a wrong checksum.
+  }
+  throw badArchive('it is damaged, or is not a tar archive');
+}
+
+/** Each record is `LENGTH key=value\n`, where LENGTH counts the whole record in bytes. */
+function readPaxRecords(body: Buffer, records: Map<string, string>): void {
+  for (let start = 0; start < body.length; ) {
+    const end = start + Number.parseInt(body.toString('latin1', start, start + 10), 10);
+    const [, key, value = ''] = /^\d+ ([^=]+)=(.*)\n$/s.exec(body.toString('utf8', start, end)) ?? [];
+    if (!key || end > body.length) throw badArchive('it has a damaged extended header');
+    records.set(key, value);
+    start = end;
+  }
+}
