@@ -12,6 +12,7 @@ const FREE_METADATA = 8192;
 const LONGEST_PATH = 4096;
 const FAULTS: Record<string, string> = {
   EEXIST: 'clashes with another entry',
+  EMLINK: 'is one hard link more than this machine allows',
   ENAMETOOLONG: 'is too long a name for this machine',
 };
 

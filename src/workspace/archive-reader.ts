@@ -4,6 +4,8 @@ import { Header } from 'tar/header';
 import { MeshError } from '../base/errors.ts';
 
 export const BLOCK = 512;
+/** Each chunk costs a trip to zlib's thread, so small files share one. */
+export const CHUNK_BYTES = 256 * 1024;
 /** Far more than any tar writes before an entry or after the last, and small enough to hold in memory. */
 const MOST_METADATA = 1024 * 1024;
 
@@ -18,6 +20,12 @@ export interface ArchiveEntry {
   metadataBytes: number;
   /** To be read to its end before the next entry. */
   content: AsyncIterable<Buffer>;
+}
+
+/** Part of a sparse file: a run of zeros that is not stored, then bytes that are. */
+interface Region {
+  hole: number;
+  size: number;
 }
 
 export const badArchive = (reason: string): MeshError =>
@@ -54,27 +62,68 @@ export class ArchiveReader {
     }
   }
 
-  #entry(header: Header, extended: Map<string, string>, metadataBytes: number): ArchiveEntry {
+  async #entry(header: Header, extended: Map<string, string>, metadataBytes: number): Promise<ArchiveEntry> {
     const path = extended.get('GNU.sparse.name') ?? extended.get('path') ?? untilNul(header.path ?? '');
     const linkpath = extended.get('linkpath') ?? untilNul(header.linkpath ?? '');
     const size = Number(extended.get('size') ?? header.size ?? 0);
-    if (!Number.isSafeInteger(size) || size < 0) throw badArchive(`${quoted(path)} has no valid size`);
+    if (!isSize(size)) throw badArchive(`${quoted(path)} has no valid size`);
     if (/[\0\uFFFD]/.test(path + linkpath)) throw badArchive(`the name or target of ${quoted(path)} is not UTF-8 text`);
-    if (header.type === 'SparseFile' || [...extended.keys()].some((key) => key.startsWith('GNU.sparse.'))) {
-      throw badArchive(`${quoted(path)} is stored sparse. Pack without --sparse, or give bsdtar --no-read-sparse`);
-    }
     const mtime = new Date(Number(extended.get('mtime')) * 1000 || (header.mtime ?? 0));
-    const { type, mode = 0 } = header;
-    return { type, path, linkpath, size, mtime, metadataBytes, mode, content: this.#content(size) };
+    const entry = { type: header.type, mode: header.mode ?? 0, path, linkpath, mtime, metadataBytes };
+    const sparse = header.type === 'SparseFile' || [...extended.keys()].some((key) => key.startsWith('GNU.sparse.'));
+    if (!sparse) return { ...entry, size, content: this.#content(size) };
+    const fullSize = Number(extended.get('GNU.sparse.realsize'));
+    if (extended.get('GNU.sparse.major') !== '1' || !isSize(fullSize)) {
+      throw badArchive(`${quoted(path)} is stored in an old sparse format. Pack it without --sparse`);
+    }
+    const { regions, mapBytes } = await this.#readSparseMap(path, size, fullSize);
+    const content = this.#sparseContent(regions, size);
+    return { ...entry, size: fullSize, metadataBytes: metadataBytes + mapBytes, content };
   }
 
-  async *#content(size: number): AsyncGenerator<Buffer> {
+  async *#content(size: number, padding = paddingAfter(size)): AsyncGenerator<Buffer> {
     for (let left = size; left > 0; ) {
       const piece = await this.#readUpTo(left);
       left -= piece.length;
       yield piece;
     }
-    await this.#read(paddingAfter(size));
+    await this.#read(padding);
+  }
+
+  /** bsdtar stores every file with holes this way: a count, then each region's offset and size, a number a line. */
+  async #readSparseMap(
+    path: string,
+    stored: number,
+    fullSize: number,
+  ): Promise<{ regions: Region[]; mapBytes: number }> {
+    const damaged = badArchive(`${quoted(path)} has a damaged sparse map`);
+    const numbers: number[] = [];
+    let [mapBytes, unfinished] = [0, ''];
+    while (numbers.length <= 2 * (numbers[0] ?? 0)) {
+      mapBytes += BLOCK;
+      if (mapBytes > Math.min(stored, MOST_METADATA) || unfinished.length > BLOCK) throw damaged;
+      const lines = `${unfinished}${await this.#read(BLOCK)}`.split('\n');
+      unfinished = lines.pop() ?? '';
+      numbers.push(...lines.map(Number));
+    }
+    const regions: Region[] = [];
+    let [end, unused] = [0, stored - mapBytes];
+    for (let index = 1; index < numbers.length; index += 2) {
+      const [offset = -1, size = -1] = numbers.slice(index, index + 2);
+      if (!isSize(offset - end) || !isSize(size)) throw damaged;
+      regions.push({ hole: offset - end, size });
+      [end, unused] = [offset + size, unused - size];
+    }
+    if (unused !== 0 || end > fullSize) throw damaged;
+    return { regions: [...regions, { hole: fullSize - end, size: 0 }], mapBytes };
+  }
+
+  async *#sparseContent(regions: Region[], stored: number): AsyncGenerator<Buffer> {
+    for (const { hole, size } of regions) {
+      for (let left = hole; left > 0; left -= CHUNK_BYTES) yield Buffer.alloc(Math.min(left, CHUNK_BYTES));
+      yield* this.#content(size, 0);
+    }
+    await this.#read(paddingAfter(stored));
   }
 
   async #readEnd(): Promise<void> {
@@ -105,6 +154,7 @@ export class ArchiveReader {
   }
 }
 
+const isSize = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
 const isZero = (bytes: Buffer): boolean => bytes.every((byte) => byte === 0);
 const untilNul = (text: string): string => text.replace(/\0.*/s, '');
 

@@ -14,10 +14,7 @@ import { Header, type HeaderData } from 'tar/header';
 import { Pax } from 'tar/pax';
 import { MeshError } from '../base/errors.ts';
 import type { ArchiveBudget } from './archive-budget.ts';
-import { BLOCK, paddingAfter, quoted } from './archive-reader.ts';
-
-/** Each chunk costs a trip to zlib's thread, so small files share one. */
-export const CHUNK_BYTES = 256 * 1024;
+import { BLOCK, CHUNK_BYTES, paddingAfter, quoted } from './archive-reader.ts';
 
 export async function* tarOf(root: string, budget: ArchiveBudget): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = [];

@@ -8,8 +8,8 @@ import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { ArchiveBudget } from './archive-budget.ts';
 import { ArchiveExtractor } from './archive-extractor.ts';
-import { ArchiveReader, badArchive } from './archive-reader.ts';
-import { CHUNK_BYTES, tarOf } from './archive-writer.ts';
+import { ArchiveReader, badArchive, CHUNK_BYTES } from './archive-reader.ts';
+import { tarOf } from './archive-writer.ts';
 
 /** `directory` exists and is empty, and is left empty if this fails. */
 export async function unpackArchive(

@@ -23,6 +23,7 @@ function entry(fields, content = '') {
 const file = (path, content = 'x', more = {}) => entry({ type: 'File', path, ...more }, content);
 const symlink = (path, linkpath) => entry({ type: 'SymbolicLink', path, linkpath });
 const hardLink = (path, linkpath) => entry({ type: 'Link', path, linkpath });
+const pax = (record) => entry({ type: 'ExtendedHeader', path: 'pax' }, Buffer.from(record, 'latin1'));
 const tgz = (...entries) => gzipSync(Buffer.concat([...entries, END]));
 
 /** Unpacks into `in`, beside a file that a hostile archive would like to reach. */
@@ -120,6 +121,17 @@ test('a GNU long name is read whole, even when its short form ends in a slash', 
   assert.deepEqual(treeOf(await unpack(tgz(long, file(path.slice(0, 99))))), { [path]: 'x' });
 });
 
+test('a file with holes, as bsdtar stores it, is read whole and counts at its full size', async () => {
+  const records = pax('22 GNU.sparse.major=1\n21 GNU.sparse.name=s\n25 GNU.sparse.realsize=9\n');
+  const sparse = (map) => tgz(records, file('GNUSparseFile.0/s', `${map.padEnd(512, '\0')}abc`), file('next'));
+  const good = sparse('2\n1\n2\n6\n1\n');
+  assert.deepEqual(treeOf(await unpack(good)), { s: '\0ab\0\0\0c\0\0', next: 'x' });
+  await refused(good, /"s".*workspace_size/, { code: 'too_large', limits: { workspace_size: 8 } });
+  for (const map of ['1\n7\n3\n', '1\n0\n2\n', '2\n1\n2\n0\n1\n', '9\n', 'x\ny\n']) {
+    await refused(sparse(map), /"s" has a damaged sparse map/);
+  }
+});
+
 test('a later file replaces an earlier one without changing its hard links', async () => {
   const archive = tgz(file('a', 'old'), hardLink('b', './a'), hardLink('b', 'b'), file('a', 'new'));
   assert.deepEqual(treeOf(await unpack(archive)), { a: 'new', b: 'old' });
@@ -185,7 +197,6 @@ test('a path or link that leaves the directory is refused by name, with nothing 
 });
 
 test('an entry that cannot be made as it is stored is refused by name', async () => {
-  const pax = (record) => entry({ type: 'ExtendedHeader', path: 'pax' }, Buffer.from(record, 'latin1'));
   for (const entries of [
     ...['CharacterDevice', 'BlockDevice', 'FIFO', 'SparseFile'].map((type) => [entry({ type, path: 'bad' })]),
     [pax('22 GNU.sparse.major=1\n'), file('bad')],
