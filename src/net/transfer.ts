@@ -20,6 +20,7 @@ export class Transfer {
   readonly #ended = new AbortController();
   readonly #signal = this.#ended.signal;
   readonly #stall: NodeJS.Timeout;
+  #bytes = 0;
 
   constructor(
     private readonly url: URL,
@@ -47,9 +48,11 @@ export class Transfer {
 
   async upload(file: string): Promise<void> {
     try {
-      const headers = { 'content-length': String((await stat(file)).size) };
+      const { size } = await stat(file);
       const body = Readable.from(this.#sent(file), { objectMode: false });
-      await this.#request({ method: 'PUT', headers, body });
+      const response = await this.#request({ method: 'PUT', headers: { 'content-length': String(size) }, body });
+      await response.body.dump();
+      if (this.#bytes < size) throw new Error('the server answered before it had the whole file');
       this.#end();
     } catch (error) {
       throw this.#fail('upload', error);
@@ -57,8 +60,8 @@ export class Transfer {
   }
 
   async #request(options: { method: string; headers?: object; body?: Readable }): Promise<Dispatcher.ResponseData> {
-    // Loaded here because most nodes never make a transfer.
-    const { Client, buildConnector } = await import('undici');
+    // Loaded here because most nodes never make a transfer. Once bundled, it has only a default export.
+    const { Client, buildConnector } = (await import('undici')).default;
     const { origin, pathname, search, username, password } = this.url;
     const socket = await this.dial(this.#signal);
     addAbortSignal(this.#signal, socket.on('error', ignore));
@@ -79,11 +82,9 @@ export class Transfer {
   }
 
   async *#received(body: Readable, maxBytes: number): AsyncGenerator<Buffer> {
-    let bytes = 0;
     try {
       for await (const chunk of this.#paced(body)) {
-        bytes += chunk.length;
-        this.#checkSize(bytes, maxBytes);
+        this.#checkSize(this.#bytes, maxBytes);
         yield chunk;
       }
     } catch (error) {
@@ -99,6 +100,7 @@ export class Transfer {
   async *#paced(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
     let step = 0;
     for await (const chunk of source) {
+      this.#bytes += chunk.length;
       step += chunk.length;
       if (step >= STEP_BYTES) {
         step = 0;

@@ -4,7 +4,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
-import { connect, Socket } from 'node:net';
+import { connect, createServer as createTcpServer, Socket } from 'node:net';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { createServer as createTlsServer } from 'node:tls';
@@ -232,6 +232,14 @@ test('an upload is a PUT of the whole file with its length and no content type',
   });
   await guard.upload(SIGNED, fileOf(content), signal);
   assert.deepEqual(seen, ['PUT', '3000000', undefined, true]);
+});
+
+test('an upload fails if the server says yes without taking the file', async () => {
+  const server = createTcpServer((socket) =>
+    socket.once('readable', () => socket.write('HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n')),
+  );
+  const { guard } = await setUp({ server });
+  await fails(guard.upload(SIGNED, fileOf(Buffer.alloc(64 << 20)), signal), 'upload_failed', /whole file/);
 });
 
 test('a cancel, a dropped stream or closing the guard ends the connection', async () => {
