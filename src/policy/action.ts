@@ -1,0 +1,40 @@
+// What an agent asks to do, and the effects into which the permission engine breaks that.
+
+export type Access = 'read' | 'edit' | 'delete';
+
+export type Action =
+  | { kind: Access; paths: string[] }
+  | { kind: 'execute'; command: string; cwd?: string }
+  | { kind: 'fetch'; url?: string }
+  /** With a `doubt`, it is asked about in every mode, and that is the reason given. */
+  | { kind: 'other'; name: string; doubt?: string };
+
+/** Stands, in a word or a path, for text that is known only when the command runs. */
+export const UNKNOWN = '\0';
+/** Stands for a wildcard that the shell will expand, so that a quoted `*` stays an ordinary character. */
+export const WILDCARD = '\x01';
+
+/** One simple command of a command line. */
+export interface Run {
+  kind: 'run';
+  text: string;
+  /** Plainer spellings, such as `git push` for `/usr/bin/git -C app push`. Only `ask` and `deny` rules see them. */
+  aliases: string[];
+  /** A `neutral` command is judged by another: the one that it wraps, or the package runner that starts it. */
+  nature: 'neutral' | 'read-only' | 'other';
+}
+
+export interface FileUse {
+  /**
+   * A `search` reads all that is below the path. A `mention` is an argument that may or may not be a file.
+   * A `workdir` is where a program runs, and so where it may write.
+   */
+  kind: Access | 'search' | 'mention' | 'workdir';
+  /** Absolute, or starting with UNKNOWN. Links and `..` are not yet resolved. */
+  path: string;
+  /** The command that does it. A redirection has none. */
+  by?: Run;
+}
+
+export type Effect =
+  Run | FileUse | { kind: 'risk'; reason: string } | { kind: 'fetch'; url: string } | { kind: 'tool'; name: string };

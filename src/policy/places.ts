@@ -1,0 +1,117 @@
+// What a path is to one task: its own, a secret, the node's, or somebody else's.
+import { basename, dirname, join } from 'node:path';
+import { type FileUse, UNKNOWN, WILDCARD } from './action.ts';
+import { CREDENTIAL_PATHS } from './credential-paths.ts';
+import { approach, type Inspect, isWithin, mayName, realEntry, realPath } from './paths.ts';
+
+export interface Layout {
+  /** The task's directory. */
+  root: string;
+  /** `sandbox.allowed_roots` and the private HOME. */
+  writable: string[];
+  /** The node's home and config file. `root` and `writable` may lie inside the home. */
+  nodeData: string[];
+  userHome: string;
+  /** What `~` means to the agent. */
+  agentHome: string;
+}
+
+export interface Place {
+  real: string;
+  zone: 'node' | 'tree' | 'writable' | 'temporary' | 'outside';
+  /** Why this use is asked about in every mode. */
+  risk?: string;
+}
+
+const SYSTEM_SECRETS = [
+  ...['/etc/shadow', '/etc/gshadow', '/etc/master.passwd', '/etc/sudoers', '/etc/sudoers.d', '/etc/ssh'],
+  ...['/etc/ssl/private', '/run/secrets', '/var/run/docker.sock', '/Library/Keychains'],
+];
+const PROCESS_SECRETS = ['environ', 'mem', 'root', 'cwd', 'fd', 'task'];
+const VERBS = { edit: 'writes', delete: 'deletes', workdir: 'runs' };
+const TEMPORARY = ['/tmp', '/var/tmp', '/dev/shm'];
+
+export class Places {
+  readonly root: string;
+  readonly homes: string[];
+  private readonly own: string[];
+  private readonly nodeData: string[];
+  private readonly secrets: string[];
+  private readonly temporary: string[];
+
+  constructor(
+    layout: Layout,
+    private readonly inspect: Inspect,
+  ) {
+    const real = (path: string) => realPath(path, inspect);
+    this.root = real(layout.root);
+    this.homes = [...new Set([layout.userHome, layout.agentHome].map(real))];
+    this.own = [this.root, ...layout.writable.map(real)];
+    this.nodeData = layout.nodeData.map(real);
+    const secrets = [...SYSTEM_SECRETS, ...this.homes.flatMap((home) => CREDENTIAL_PATHS.map((at) => join(home, at)))];
+    // Both names count, since dotfiles are often links into a repository of them.
+    this.secrets = [...new Set([...secrets, ...secrets.map(real)])];
+    this.temporary = TEMPORARY.map(real);
+  }
+
+  locate({ kind, path }: FileUse): Place {
+    const changes = kind === 'edit' || kind === 'delete' || kind === 'workdir';
+    // A path such as "$DIR/.ssh/id_rsa" is judged as if it began at home.
+    const guess = path.startsWith(`${UNKNOWN}/.`) ? `${this.homes[0]}${path.slice(1)}` : path;
+    const real = (kind === 'delete' ? realEntry : realPath)(guess, this.inspect);
+    if (path.startsWith(UNKNOWN) || real.includes(UNKNOWN)) {
+      const certain = real.split(UNKNOWN)[0] ?? '';
+      if (this.reaches(certain, this.nodeData, false) && guess === path) return { real, zone: 'node' };
+      const secret = certain.length > 1 && this.reaches(real, this.secrets, false);
+      const risk = changes
+        ? `${VERBS[kind]} in a place that is not known beforehand`
+        : secret
+          ? 'may touch credentials'
+          : undefined;
+      return { real: UNKNOWN, zone: 'outside', risk };
+    }
+    if (this.reaches(real, this.nodeData, kind === 'delete')) return { real, zone: 'node' };
+    const zone = this.zoneOf(real);
+    const deep = kind === 'search' || kind === 'delete';
+    if (this.reaches(real, [...this.secrets, ...this.nodeData], deep) || exposesProcess(real)) {
+      return { real, zone, risk: 'touches credentials' };
+    }
+    return { real, zone, risk: changes ? this.riskOfChange(kind, real, zone) : undefined };
+  }
+
+  /** A task's own directory is exempt from a guarded place that holds it, but not from one that it holds. */
+  private reaches(path: string, guarded: string[], fromAbove: boolean): boolean {
+    return guarded.some((place) => {
+      const how = approach(path, place);
+      if (how !== 'inside') return fromAbove && how === 'above';
+      return !this.own.some((own) => own !== place && isWithin(own, place) && isWithin(path, own));
+    });
+  }
+
+  private zoneOf(path: string): Place['zone'] {
+    const within = (directories: string[]) => directories.some((directory) => isWithin(path, directory));
+    if (isWithin(path, this.root)) return 'tree';
+    if (within(this.own)) return 'writable';
+    return within(this.temporary) && !within(this.homes) ? 'temporary' : 'outside';
+  }
+
+  private riskOfChange(kind: keyof typeof VERBS, path: string, zone: Place['zone']): string | undefined {
+    if (zone === 'outside') return `${VERBS[kind]} outside the workspace`;
+    // Hooks and config in .git turn a harmless `git status` into any command.
+    const below = zone === 'tree' ? path.slice(this.root.length).split('/') : [];
+    if (below.some((component) => mayName(component, '.git'))) return "changes git's own files";
+    if (kind !== 'delete') return undefined;
+    const emptied = /^[.]?$/.test(basename(path).replaceAll(WILDCARD, '')) ? dirname(path) : undefined;
+    const whole = [...this.own, ...this.temporary].some((top) => top === emptied || mayHold(path, top));
+    return whole ? 'deletes a whole working directory' : undefined;
+  }
+}
+
+function mayHold(path: string, directory: string): boolean {
+  return approach(path, directory) !== undefined && path.split('/').length <= directory.split('/').length;
+}
+
+function exposesProcess(path: string): boolean {
+  const [, top = '', , entry = ''] = path.split('/');
+  return mayName(top, 'proc') && PROCESS_SECRETS.some((name) => mayName(entry, name));
+}
