@@ -1,0 +1,140 @@
+// A running agent, together with everything that it has started.
+import type { ChildProcessWithoutNullStreams } from 'node:child_process';
+import { PassThrough, type Readable, type Writable } from 'node:stream';
+import { setTimeout as pause } from 'node:timers/promises';
+import { MeshError } from '../base/errors.ts';
+import { activityOf, type ProcessTree, signal } from './process-tree.ts';
+
+/** A process that waits on a dead disk or driver obeys no signal, and must not hold the node up for ever. */
+const PATIENCE_MS = 10_000;
+/** A thread that is still inside the kernel by now, such as one that waits for a stopped child, will stop on leaving. */
+const KERNEL_WAIT_MS = 200;
+
+export interface Exit {
+  code: number | null;
+  signal: string | null;
+}
+
+interface Pause {
+  users: number;
+  /** Those that the node stopped, parents first. */
+  stopped: number[];
+  /** What the tree looked like once it was still. */
+  still?: string;
+  ran: boolean;
+  reached?: Promise<void>;
+}
+
+export class Child {
+  readonly stdin: Writable;
+  readonly stdout: Readable;
+  readonly stderr: Readable;
+  /** Never rejects. By then no descendant is left. */
+  readonly exited: Promise<Exit>;
+  #pause: Pause | undefined;
+  #ended = false;
+
+  /** `cleanUp` runs when the last process has gone. */
+  constructor(
+    leader: ChildProcessWithoutNullStreams,
+    private readonly tree: ProcessTree,
+    cleanUp: () => void,
+  ) {
+    // Writing to an agent that has gone is reported by `exited`.
+    this.stdin = leader.stdin.on('error', () => {});
+    // Node throws away what a process wrote if nobody is reading when it exits.
+    this.stdout = buffered(leader.stdout);
+    this.stderr = buffered(leader.stderr);
+    this.exited = new Promise<Exit>((resolve) => leader.once('exit', (code, signal) => resolve({ code, signal }))).then(
+      async (exit) => {
+        await this.killAllBut(new Set()).catch(() => {});
+        this.#ended = true;
+        cleanUp();
+        return exit;
+      },
+    );
+  }
+
+  async kill(): Promise<void> {
+    await this.killAllBut(new Set());
+    await Promise.race([this.exited, pause(PATIENCE_MS, undefined, { ref: false })]);
+  }
+
+  async processes(): Promise<Set<number>> {
+    return new Set(this.#pids());
+  }
+
+  async killAllBut(kept: Set<number>): Promise<void> {
+    const current = this.#pause;
+    if (current?.still !== undefined) current.ran ||= this.#look().print !== current.still;
+    if (current) current.still = undefined;
+    const deadline = performance.now() + PATIENCE_MS;
+    for (let wait = 1; performance.now() < deadline; wait = Math.min(wait * 2, 100)) {
+      // Stopped first, none can fork a child that its death would then cut loose.
+      const doomed = new Set<number>();
+      for (let before = -1; doomed.size > before && performance.now() < deadline; ) {
+        before = doomed.size;
+        for (const pid of this.#pids()) if (!kept.has(pid) && signal(pid, 'SIGSTOP')) doomed.add(pid);
+        if (doomed.size === 0) return;
+      }
+      for (const pid of [...doomed].reverse()) signal(pid, 'SIGKILL');
+      await pause(wait);
+    }
+  }
+
+  /** Runs `work` while no process of the agent's can. Throws if one ran all the same. */
+  async whilePaused<T>(work: () => Promise<T>): Promise<T> {
+    this.#pause ??= { users: 0, stopped: [], ran: false };
+    const current = this.#pause;
+    current.users++;
+    try {
+      current.reached ??= this.#stopAll(current);
+      await current.reached;
+      const result = await work();
+      if (current.ran || (current.still !== undefined && this.#look().print !== current.still)) {
+        throw new MeshError('agent_failed', 'The agent ran while the node was reading its files. Run the task again.');
+      }
+      return result;
+    } finally {
+      if (--current.users === 0) {
+        this.#pause = undefined;
+        // Children first, so that no shell sees its job as stopped.
+        for (const pid of current.stopped.reverse()) signal(pid, 'SIGCONT');
+      }
+    }
+  }
+
+  #pids(): number[] {
+    return this.#ended ? [] : this.tree.list().map(({ pid }) => pid);
+  }
+
+  #look(pids = this.#pids()): { states: string; print: string } {
+    const activity = activityOf(pids);
+    const states = activity.map((each) => each.states).join('');
+    return { states, print: [pids, states, ...activity.map((each) => each.work)].join(' ') };
+  }
+
+  async #stopAll(current: Pause): Promise<void> {
+    const start = performance.now();
+    for (let last = ''; performance.now() - start < PATIENCE_MS; await pause(1)) {
+      const members = this.#ended ? [] : this.tree.list();
+      for (const { pid, state } of members) {
+        if (state !== 'T' && signal(pid, 'SIGSTOP') && !current.stopped.includes(pid)) current.stopped.push(pid);
+      }
+      const { states, print } = this.#look(members.map(({ pid }) => pid));
+      const still = performance.now() - start < KERNEL_WAIT_MS ? /^[TtZ]*$/ : /^[TtZDU]*$/;
+      if (still.test(states) && print === last) {
+        current.still = print;
+        return;
+      }
+      last = print;
+    }
+    throw new MeshError('agent_failed', 'A process of the agent would not stop. Cancel the task to end it.');
+  }
+}
+
+function buffered(source: Readable): Readable {
+  const copy = new PassThrough();
+  source.on('error', () => copy.end());
+  return source.pipe(copy.on('close', () => source.destroy()));
+}

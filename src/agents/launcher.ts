@@ -1,0 +1,193 @@
+// Starts agents: with their own HOME and environment, and confined as far as this machine allows.
+import { execFile } from 'node:child_process';
+import { existsSync, mkdirSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { isAbsolute, join } from 'node:path';
+import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
+import type { Health } from '../base/health.ts';
+import type { Log } from '../base/log.ts';
+import type { AgentConfig } from '../config/agents.ts';
+import type { Environment } from '../config/presets.ts';
+import { findProgram } from '../config/program.ts';
+import type { ConfigFile } from '../config/schema.ts';
+import { agentEnvironment } from '../policy/environment.ts';
+import { realPaths } from '../policy/sandbox-paths.ts';
+import { interpreterOf, ProgramFiles, versionManagers } from '../policy/sandbox-programs.ts';
+import { hiddenDirectories, type Mount, type Rule, sandboxRules } from '../policy/sandbox-rules.ts';
+import type { Child } from './child.ts';
+import { prepareMount } from './mount-points.ts';
+import { type GitIdentity, PrivateHome } from './private-home.ts';
+import { findSandbox, type Sandbox } from './sandbox-trial.ts';
+import { type Launch, startBare } from './start-process.ts';
+
+export interface LauncherOptions {
+  nodeHome: string;
+  configFile: string | undefined;
+  config: Pick<ConfigFile, 'sandbox'>;
+  agents: AgentConfig[];
+  /** The node's tokens. No agent's environment holds one, under any name. */
+  tokens: () => string[];
+  health: Health;
+  log: Log;
+}
+
+export interface SpawnOptions {
+  agent: AgentConfig;
+  /** Safe as a file name. It picks the private HOME. */
+  project: string;
+  command: string;
+  args: string[];
+  cwd: string;
+  /** These may lie inside the node's home. */
+  writable: string[];
+  readable: string[];
+  /** Each `to` is inside one of `writable`. */
+  mounts: Mount[];
+  /** The project's. */
+  env: Environment;
+}
+
+function gitSetting(key: string): Promise<string> {
+  return new Promise((resolve) => {
+    execFile('git', ['config', '--global', '--includes', key], { cwd: '/' }, (_, value) => resolve(value.trim()));
+  });
+}
+
+function programOf({ agent, command }: SpawnOptions, env: Environment): string {
+  const program = findProgram(command, env.PATH);
+  const interpreter = program && interpreterOf(program);
+  if (program && (!interpreter || existsSync(interpreter))) return program;
+  const install = command === agent.preset?.command ? agent.preset.install : undefined;
+  let fault = `${command} is not ${isAbsolute(command) ? 'there' : "on the node's PATH"}. `;
+  fault += install ? `Run: ${install}` : `Install it, or correct agents.${agent.name}.command.`;
+  if (isAbsolute(command) && existsSync(command))
+    fault = `${command} is not an executable file. Try: chmod +x ${command}`;
+  if (interpreter) fault = `${program} needs ${interpreter}, which is not there. Install it.`;
+  throw new MeshError('agent_missing', `The agent ${agent.name} cannot start: ${fault}`);
+}
+
+export class Launcher {
+  readonly #userHome = homedir();
+
+  private constructor(
+    private readonly options: LauncherOptions,
+    private readonly sandbox: Sandbox | undefined,
+    private readonly identity: GitIdentity,
+  ) {}
+
+  static async create(options: LauncherOptions): Promise<Launcher> {
+    const { nodeHome, agents, health } = options;
+    mkdirSync(nodeHome, { recursive: true, mode: 0o700 });
+    const [found, name, email] = await Promise.all([
+      findSandbox(nodeHome, homedir()),
+      gitSetting('user.name'),
+      gitSetting('user.email'),
+    ]);
+    if (typeof found === 'string') {
+      health.report({ code: 'no_sandbox', severity: 'warning', message: `Agents run with no sandbox: ${found}` });
+    }
+    for (const agent of agents.filter(({ trust }) => trust === 'unrestricted')) {
+      health.report({
+        code: `unrestricted_agent:${agent.name}`,
+        severity: 'warning',
+        message: `The agent ${agent.name} is unrestricted: it can read and change all that you can, the node's tokens included. Remove agents.${agent.name}.trust to confine it.`,
+      });
+    }
+    const identity = { name: name || 'a2a-mesh agent', email: email || 'agent@a2a-mesh.invalid' };
+    return new Launcher(options, typeof found === 'string' ? undefined : found, identity);
+  }
+
+  /** Whether the agent runs under an OS sandbox that passed its trial. */
+  confines(agent: AgentConfig): boolean {
+    return this.sandbox !== undefined && agent.trust !== 'unrestricted';
+  }
+
+  homeOf(agent: AgentConfig, project: string): string {
+    return this.#home(agent, project).path;
+  }
+
+  async spawn(request: SpawnOptions): Promise<Child> {
+    const { agent, args, cwd } = request;
+    const sandbox = this.confines(agent) ? this.sandbox : undefined;
+    const home = this.#home(agent, request.project);
+    const env = this.#environment(request, home.path);
+    const program = programOf(request, env);
+    if (!existsSync(cwd)) {
+      throw new MeshError('bad_config', `${cwd} is not there. Create it, or correct agents.${agent.name}.working_dir.`);
+    }
+    const unprotected = sandbox ? undefined : request.mounts.find((mount) => !mount.rw);
+    if (unprotected) {
+      throw new MeshError(
+        'bad_config',
+        `${unprotected.from} cannot be mounted read-only, because ${agent.name} runs with no sandbox. Give it one, or mark the mount rw.`,
+      );
+    }
+    const way = sandbox?.hasBindMounts ? 'bind' : 'link';
+    const mounts = request.mounts.map((mount) => prepareMount(mount, request.writable, way));
+    const settings = home.prepare(sandbox !== undefined, this.identity);
+    const launch: Launch = { program, args, cwd, env, cleanUp: home.shareLogin() };
+    try {
+      if (!sandbox) return await startBare(launch);
+      const rules = this.#rules(launch, {
+        ...request,
+        writable: [...request.writable, home.path],
+        readable: [...request.readable, ...settings],
+        mounts: way === 'bind' ? mounts : mounts.map((mount) => ({ ...mount, to: mount.from })),
+      });
+      return await sandbox.start(rules, this.options.config.sandbox.gpu, launch);
+    } catch (error) {
+      launch.cleanUp();
+      if (error instanceof MeshError) throw error;
+      if (errnoOf(error) === 'E2BIG') {
+        throw new MeshError(
+          'too_large',
+          'The prompt is too long for a command line. Put it in a file in the workspace.',
+        );
+      }
+      throw new MeshError('agent_failed', `The agent ${agent.name} cannot start: ${messageOf(error)}`);
+    }
+  }
+
+  #home(agent: AgentConfig, project: string): PrivateHome {
+    const directory = join(this.options.nodeHome, 'homes', agent.name, project);
+    return new PrivateHome(directory, this.#userHome, agent.preset, this.options.log);
+  }
+
+  #environment({ agent, env }: SpawnOptions, home: string): Environment {
+    const ownTmp = this.confines(agent) && this.sandbox?.hasBindMounts;
+    const defaults = {
+      ...versionManagers(this.#userHome, process.env),
+      HOME: home,
+      TMPDIR: ownTmp ? '/tmp' : join(home, 'tmp'),
+    };
+    return agentEnvironment({ agent, inherited: process.env, defaults, project: env, tokens: this.options.tokens() });
+  }
+
+  #rules({ program, env }: Launch, { agent, writable, readable, mounts }: SpawnOptions): Rule[] {
+    const { nodeHome, configFile, config } = this.options;
+    const userHome = this.#userHome;
+    const files = new ProgramFiles({
+      userHome,
+      nodeHome: realPaths([nodeHome])[0] ?? nodeHome,
+      hidden: hiddenDirectories(userHome),
+      writable: realPaths([...writable, ...config.sandbox.allowed_roots]),
+    });
+    files.addToolchains(env);
+    files.addProgram(program);
+    // Only the config's arguments: a prompt that names a file must not uncover it.
+    for (const argument of agent.args) {
+      const path = argument.replace(/^(--[\w-]+=)?(file:\/\/)?/, '');
+      if (isAbsolute(path)) files.addArgument(path);
+    }
+    return sandboxRules({
+      trust: agent.trust === 'workspace' ? 'workspace' : 'sandboxed',
+      userHome,
+      secrets: [nodeHome, ...(configFile ? [configFile] : []), ...config.sandbox.blacklist],
+      writable,
+      readable,
+      allowedRoots: config.sandbox.allowed_roots,
+      programs: [...files.paths],
+      mounts,
+    });
+  }
+}

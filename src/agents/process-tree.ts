@@ -1,0 +1,126 @@
+// Finds every process that descends from an agent, however it has detached itself.
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync } from 'node:fs';
+
+interface Process {
+  pid: number;
+  parent: number;
+  group: number;
+  /** Tells a process from a later one with the same id. */
+  started: string;
+  state: string;
+  /** The command line and environment, where the system gives them with the listing. */
+  text?: string;
+}
+
+export interface Activity {
+  /** One letter for each thread, as `ps` prints them. */
+  states: string;
+  /** Changes whenever the process runs. */
+  work: string;
+}
+
+const HAS_PROC = process.platform === 'linux';
+
+/** A process may end between being listed and being read. */
+function unlessGone<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
+
+const readProc = (path: string): string => unlessGone(() => readFileSync(`/proc/${path}`, 'utf8')) ?? '';
+
+function listFromProc(): Process[] {
+  return readdirSync('/proc').flatMap((name) => {
+    const stat = /^\d/.test(name) ? readProc(`${name}/stat`) : '';
+    // The name, in brackets, may hold anything.
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    const [state = '', parent, group] = fields;
+    const [threads, , started] = fields.slice(17);
+    // A process whose first thread has ended looks dead while the others still run.
+    if (started === undefined || (/[ZX]/.test(state) && Number(threads) <= 1)) return [];
+    return { pid: Number(name), parent: Number(parent), group: Number(group), started, state };
+  });
+}
+
+function listFromPs(): (Process & Activity)[] {
+  const columns = ['pid', 'ppid', 'pgid', 'state', 'time', 'lstart', 'command'].flatMap((name) => ['-o', `${name}=`]);
+  const listing = execFileSync('/bin/ps', ['-axEww', ...columns], { env: {}, encoding: 'utf8', maxBuffer: 2 ** 28 });
+  return [...listing.matchAll(/^ *(\d+) +(\d+) +(\d+) +([^Z\s])\S* +(\S+) +(.{24})(.*)$/gm)].map(
+    ([, pid, parent, group, state = '', work = '', started = '', text]) => {
+      return {
+        pid: Number(pid),
+        parent: Number(parent),
+        group: Number(group),
+        started,
+        state,
+        states: state,
+        work,
+        text,
+      };
+    },
+  );
+}
+
+/** What these processes are doing. Those that have ended are left out. */
+export function activityOf(pids: number[]): Activity[] {
+  if (!HAS_PROC) return listFromPs().filter(({ pid }) => pids.includes(pid));
+  return pids.map((pid) => {
+    const threads = unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? [];
+    const status = threads.map((thread) => readProc(`${pid}/task/${thread}/status`)).join('');
+    const values = (pattern: RegExp): string[] => [...status.matchAll(pattern)].map(([, value = '']) => value);
+    return { states: values(/^State:\s+(.)/gm).join(''), work: values(/^\w+_ctxt_switches:\s+(\d+)/gm).join() };
+  });
+}
+
+/** False if the process is gone, or belongs to another user as one under `sudo` does. */
+export function signal(pid: number, name: NodeJS.Signals): boolean {
+  return unlessGone(() => process.kill(pid, name)) ?? false;
+}
+
+export class ProcessTree {
+  /** When each member started, or nothing for one that has not been seen yet. */
+  #known = new Map<number, string | undefined>();
+
+  /**
+   * In a pid namespace an orphan is adopted by the namespace's first process, and so stays in the tree. Without
+   * one it is known by `mark`, an entry that it inherits in its environment, or by its process group.
+   */
+  constructor(
+    private readonly leader: number,
+    private readonly mark?: string,
+  ) {
+    this.adopt(leader);
+  }
+
+  adopt(pid: number): void {
+    this.#known.set(pid, undefined);
+  }
+
+  /** The living members, each parent before its children. */
+  list(): Process[] {
+    const all: Process[] = HAS_PROC ? listFromProc() : listFromPs();
+    const children = new Map<number, Process[]>();
+    for (const each of all) children.get(each.parent)?.push(each) ?? children.set(each.parent, [each]);
+    const members = new Set(all.filter((each) => this.#isKnown(each) || this.#isMarked(each)));
+    for (const member of members) {
+      for (const child of children.get(member.pid) ?? []) {
+        members.delete(child);
+        members.add(child);
+      }
+    }
+    this.#known = new Map([...members].map(({ pid, started }) => [pid, started]));
+    return [...members];
+  }
+
+  #isKnown({ pid, started, group }: Process): boolean {
+    return group === this.leader || (this.#known.has(pid) && (this.#known.get(pid) ?? started) === started);
+  }
+
+  #isMarked({ pid, text }: Process): boolean {
+    return this.mark !== undefined && (text ?? readProc(`${pid}/environ`)).includes(this.mark);
+  }
+}
