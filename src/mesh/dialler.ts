@@ -1,0 +1,181 @@
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { failureOf } from '../base/errors.ts';
+import type { Health } from '../base/health.ts';
+import type { Log } from '../base/log.ts';
+import { splitAddress } from './addresses.ts';
+import type { Connection } from './connection.ts';
+import { withDeadline } from './deadline.ts';
+import type { Handshake } from './handshake.ts';
+import type { Links } from './links.ts';
+import { openThrough } from './relay.ts';
+import { addressesOf, type Roster } from './roster.ts';
+
+export type Dial = (host: string, port: number, signal: AbortSignal) => Promise<Socket>;
+
+const CONNECT_MS = 6000;
+const HANDSHAKE_MS = 15_000;
+const FIRST_PAUSE_MS = 250;
+// An address that has worked is tried often, since a node behind NAT is the only one that can mend its link.
+const LIKELY_PAUSE_MS = 1900;
+const UNLIKELY_PAUSE_MS = 20_000;
+// The higher key holds back, so that two nodes seldom dial each other at once; and a relay waits for a direct link.
+const YIELD_MS = 400;
+const RELAY_AFTER_MS = 900;
+// One refusal may only mean that the other node had just started.
+const REFUSALS_TO_REPORT = 4;
+const MOST_SIGHTINGS = 256;
+const SIGHTING_MS = 300_000;
+
+/** An address, or a member to reach through a relay. */
+interface Target {
+  tries: number;
+  refusals: number;
+  notBefore: number;
+  greeting: boolean;
+}
+
+export interface DiallerParts {
+  seeds: string[];
+  dial: Dial;
+  roster: Roster;
+  links: Links;
+  handshake: Handshake;
+  health: Health;
+  log: Log;
+}
+
+/** Keeps trying whatever might give a link that is missing. Each address has its own backoff, so none delays another. */
+export class Dialler {
+  readonly #stopping = new AbortController();
+  readonly #targets = new Map<string, Target>();
+  /** The key that last answered at each seed. */
+  readonly #seeds: Map<string, string | undefined>;
+  readonly #sightings = new Map<string, { keyPrefix: string; until: number }>();
+
+  constructor(private readonly parts: DiallerParts) {
+    this.#seeds = new Map(parts.seeds.map((seed) => [seed, undefined]));
+    setMaxListeners(0, this.stopped);
+  }
+
+  get stopped(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
+  /** A node was heard of on the LAN. It may belong to any mesh. */
+  sighted(address: string, keyPrefix: string): void {
+    if (this.#sightings.size >= MOST_SIGHTINGS && !this.#sightings.has(address)) return;
+    this.#sightings.set(address, { keyPrefix, until: performance.now() + SIGHTING_MS });
+  }
+
+  /** Forgets all backoff and dials at once. For when the network or the mesh has changed. */
+  hurry(): void {
+    for (const target of this.#targets.values()) Object.assign(target, { tries: 0, refusals: 0, notBefore: 0 });
+    this.tick(0);
+  }
+
+  tick(yieldMs = YIELD_MS): void {
+    const { roster, links, health } = this.parts;
+    const own = roster.own.record;
+    const wanted = new Set<string>();
+    const delayFor = (key: string): number => (own.key > key ? yieldMs : 0);
+    const want = (address: string, delay: number, likely: boolean): void => {
+      wanted.add(address);
+      const target = this.#due(address, delay, likely);
+      if (target) void this.#try(address, target, null, () => this.reach(address));
+    };
+
+    for (const [seed, key] of this.#seeds) if (!key || (key !== own.key && !links.isDirect(key))) want(seed, 0, true);
+    for (const member of roster.members) {
+      const { key, link: version } = member.record;
+      if (links.isDirect(key)) continue;
+      const missing = !links.isUp(key) && version === own.link;
+      for (const [rank, address] of addressesOf(member).entries()) want(address, delayFor(key), missing && rank === 0);
+      if (!missing) continue;
+      wanted.add(key);
+      const relays = links.relaysTo(key);
+      const target = relays.length > 0 && this.#due(key, RELAY_AFTER_MS + delayFor(key), true);
+      const relay = target && relays[(target.tries - 1) % relays.length];
+      if (relay) void this.#try(key, target, relay.key, async () => openThrough(relay, key));
+    }
+    for (const [address, { keyPrefix, until }] of this.#sightings) {
+      const known = roster.members.find(({ record }) => record.key.startsWith(keyPrefix));
+      if (until < performance.now()) this.#sightings.delete(address);
+      else if (!known || !links.isDirect(known.record.key)) want(address, delayFor(keyPrefix), false);
+    }
+    for (const name of this.#targets.keys()) {
+      if (!wanted.has(name) && this.#targets.delete(name)) health.clear(`refused:${name}`);
+    }
+  }
+
+  reach(address: string, signal = this.stopped): Promise<Socket> {
+    return withDeadline(signal, CONNECT_MS, async (connecting) => {
+      const socket = await this.parts.dial(...splitAddress(address), connecting);
+      if (connecting.aborted) socket.destroy();
+      return socket.setNoDelay();
+    });
+  }
+
+  /** Runs `talk` on a new TLS connection over `carrier`, then hangs up unless that has made a link of it. */
+  converse<T>(carrier: Duplex, talk: (connection: Connection) => Promise<T>): Promise<T> {
+    return withDeadline(this.stopped, HANDSHAKE_MS, async (signal) => {
+      const connection = await this.parts.handshake.connect(carrier, signal);
+      return talk(connection).finally(() => connection.release());
+    }).catch((error) => {
+      carrier.destroy();
+      throw error;
+    });
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  /** Pauses count from the start of a try, so a connection that hangs does not hold up the next. */
+  #due(name: string, delay: number, likely: boolean): Target | undefined {
+    const now = performance.now();
+    const target = this.#targets.get(name) ?? { tries: 0, refusals: 0, notBefore: now + delay, greeting: false };
+    this.#targets.set(name, target);
+    if (target.greeting || now < target.notBefore) return undefined;
+    const longest = likely && target.refusals < REFUSALS_TO_REPORT ? LIKELY_PAUSE_MS : UNLIKELY_PAUSE_MS;
+    target.notBefore = now + Math.min(longest, FIRST_PAUSE_MS * 2 ** target.tries++);
+    return target;
+  }
+
+  async #try(name: string, target: Target, via: string | null, carry: () => Promise<Duplex>): Promise<void> {
+    const { roster, handshake, log } = this.parts;
+    let key = '';
+    try {
+      const carrier = await carry();
+      if (target.greeting) return void carrier.destroy();
+      target.greeting = true;
+      await this.converse(carrier, (connection) => {
+        key = connection.key;
+        if (this.#seeds.has(name)) this.#seeds.set(name, key);
+        return handshake.greet(connection, via);
+      }).finally(() => {
+        target.greeting = false;
+      });
+      if (!via) roster.noteWorked(key, name);
+    } catch (error) {
+      const { code, message } = failureOf(error);
+      log.debug({ target: name, reason: message }, 'no link was made');
+      const refused = code === 'unauthorized' || code === 'rate_limited' || code === 'forbidden';
+      target.refusals = refused ? target.refusals + 1 : 0;
+      if (target.refusals >= REFUSALS_TO_REPORT) this.#reportRefusal(name, key, code === 'forbidden');
+    }
+  }
+
+  /** A stranger on the LAN is expected to refuse. A seed or a member is not. */
+  #reportRefusal(name: string, key: string, byAddress: boolean): void {
+    const { roster, health } = this.parts;
+    const isMember = roster.isMember(key);
+    if (!this.#targets.has(name) || !(isMember || this.#seeds.has(name))) return;
+    const cause = byAddress
+      ? 'Add this machine to security.allowed_ips there.'
+      : 'The two have different tokens, or one was revoked. Give both one mesh.token, or `a2a-mesh leave` and join again.';
+    const message = `${isMember ? roster.nameOf(key) : `The seed ${name}`} refuses this node. ${cause}`;
+    health.report({ code: `refused:${name}`, severity: 'warning', message });
+  }
+}

@@ -1,0 +1,39 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
+import { MeshError } from '../base/errors.ts';
+import { addressSchema, MOST_ADDRESSES } from './addresses.ts';
+
+const PREFIX = 'mesh1_';
+const KEY_BYTES = 32;
+export const SECRET_BYTES = 16;
+const CHECK_BYTES = 4;
+const addressList = z.array(addressSchema).min(1).max(MOST_ADDRESSES);
+
+/** The key and the secret are in hex. */
+export interface Invite {
+  key: string;
+  secret: string;
+  addresses: string[];
+}
+
+export function encodeInvite({ key, secret, addresses }: Invite): string {
+  const content = Buffer.concat([Buffer.from(key + secret, 'hex'), Buffer.from(addresses.join(','))]);
+  const check = createHash('sha256').update(content).digest().subarray(0, CHECK_BYTES);
+  return PREFIX + Buffer.concat([check, content]).toString('base64url');
+}
+
+/** Spaces and line breaks, which a terminal or a chat may add, are ignored. */
+export function decodeInvite(pasted: string): Invite {
+  const code = pasted.replace(/\s/g, '');
+  if (!code.startsWith(PREFIX)) {
+    throw new MeshError('bad_invite', `An invite code starts with ${PREFIX}. Make one with \`a2a-mesh invite\`.`);
+  }
+  const content = Buffer.from(code.slice(PREFIX.length), 'base64url').subarray(CHECK_BYTES);
+  const invite = {
+    key: content.toString('hex', 0, KEY_BYTES),
+    secret: content.toString('hex', KEY_BYTES, KEY_BYTES + SECRET_BYTES),
+    addresses: content.toString('utf8', KEY_BYTES + SECRET_BYTES).split(','),
+  };
+  if (encodeInvite(invite) === code && addressList.safeParse(invite.addresses).success) return invite;
+  throw new MeshError('bad_invite', 'This invite code was altered or cut short. Copy the whole of it again.');
+}

@@ -1,0 +1,152 @@
+import { EventEmitter, setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { JSONRPCClient, type JSONRPCErrorException, type JSONRPCRequest, type JSONRPCResponse } from 'json-rpc-2.0';
+import type { WebSocket } from 'ws';
+import { z } from 'zod';
+import { MeshError, messageOf } from '../base/errors.ts';
+import { parse } from '../base/parse.ts';
+import { isLoopback } from '../net/ip.ts';
+import { remoteError } from './failure.ts';
+import { errorResponse, type Services } from './services.ts';
+import { Streams } from './streams.ts';
+
+// JSON can spend six bytes on one character of a 32 MiB prompt.
+const LARGEST_MESSAGE = 256 * 2 ** 20;
+export const WEBSOCKET_OPTIONS = { maxPayload: LARGEST_MESSAGE, perMessageDeflate: false, skipUTF8Validation: true };
+
+const envelope = z.object({ jsonrpc: z.literal('2.0'), id: z.number().optional(), method: z.string().optional() });
+
+/** What both ends know of a link, so that both choose the same one of two. */
+export interface LinkTerms {
+  /** The other end's key. */
+  key: string;
+  /** Whether this end dialled. */
+  dialled: boolean;
+  /** One more than that of any earlier link which either end had. */
+  generation: number;
+  /** The relay's key. */
+  via: string | null;
+}
+
+/** JSON-RPC in both directions, and byte streams, on one WebSocket. */
+export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
+  readonly key: string;
+  readonly localHost: string | undefined;
+  readonly overLoopback: boolean;
+  readonly #closing = new AbortController();
+  readonly #client = new JSONRPCClient((request) => this.#sendJson(request));
+  readonly #streams: Streams;
+  #corked = false;
+
+  constructor(
+    readonly terms: LinkTerms,
+    private readonly websocket: WebSocket,
+    private readonly socket: Socket,
+    private readonly services: Services<Link>,
+  ) {
+    super();
+    this.key = terms.key;
+    this.localHost = socket.localAddress?.replace(/^::ffff:/, '');
+    this.overLoopback = isLoopback(socket.remoteAddress ?? '');
+    setMaxListeners(0, this.closed);
+    this.#streams = new Streams(
+      terms.dialled,
+      (bytes) => this.#send(bytes),
+      (name, params, stream) => services.acceptStream(name, params, this, stream),
+    );
+    // Part of a long message shows life too.
+    socket.on('data', () => this.emit('heard'));
+    websocket.on('message', (bytes: Buffer, isBinary) => this.#receive(bytes, isBinary));
+    websocket.on('error', (error) => this.close(error.message));
+    websocket.on('close', () => this.close('the connection ended'));
+  }
+
+  get closed(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  async request(method: string, params: object): Promise<unknown> {
+    this.closed.throwIfAborted();
+    try {
+      return await this.#client.request(method, params);
+    } catch (error) {
+      const { data: code, message } = error as JSONRPCErrorException;
+      throw code === undefined && this.closed.aborted ? this.closed.reason : parse(remoteError, { code, message });
+    }
+  }
+
+  notify(method: string, params: object): void {
+    this.#sendJson({ jsonrpc: '2.0', method, params });
+  }
+
+  open(name: string, params: object): Duplex {
+    this.closed.throwIfAborted();
+    return this.#streams.open(name, params);
+  }
+
+  close(reason: string): void {
+    if (this.closed.aborted) return;
+    const error = new MeshError('peer_down', `The link to the peer closed: ${reason}.`);
+    this.#closing.abort(error);
+    this.#uncork();
+    this.websocket.terminate();
+    this.emit('close', reason);
+    this.#client.rejectAllPendingRequests(error.message);
+    this.#streams.close(error);
+  }
+
+  #receive(bytes: Buffer, isBinary: boolean): void {
+    if (this.closed.aborted) return;
+    try {
+      if (isBinary) this.#streams.receive(bytes);
+      else this.#receiveJson(JSON.parse(bytes.toString()));
+    } catch (error) {
+      this.close(`it broke the protocol (${messageOf(error)})`);
+    }
+  }
+
+  #receiveJson(message: unknown): void {
+    if (parse(envelope, message).method === undefined) this.#client.receive(message as JSONRPCResponse);
+    else {
+      this.services.calls.receive(message as JSONRPCRequest, this).then(
+        (response) => response && this.#sendJson(response),
+        (error) => this.close(messageOf(error)),
+      );
+    }
+  }
+
+  /** A message that cannot be sent fails its own call, and leaves the link alone. */
+  #sendJson(message: JSONRPCRequest | JSONRPCResponse): void {
+    try {
+      const text = JSON.stringify(message);
+      if (text.length * 3 > LARGEST_MESSAGE && Buffer.byteLength(text) > LARGEST_MESSAGE) {
+        throw new MeshError(
+          'too_large',
+          `One message between nodes holds ${LARGEST_MESSAGE} bytes at most. Send less.`,
+        );
+      }
+      this.#send(text);
+    } catch (error) {
+      const response = errorResponse(message.id ?? null, error);
+      if ('method' in message) this.#client.receive(response);
+      else this.#send(JSON.stringify(response));
+    }
+  }
+
+  /** Everything sent in one turn of the event loop leaves in one write. */
+  #send(message: string | Buffer): void {
+    if (this.closed.aborted) return;
+    if (!this.#corked) {
+      this.#corked = true;
+      this.socket.cork();
+      setImmediate(this.#uncork);
+    }
+    this.websocket.send(message);
+  }
+
+  readonly #uncork = (): void => {
+    if (this.#corked) this.socket.uncork();
+    this.#corked = false;
+  };
+}
