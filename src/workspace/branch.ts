@@ -1,0 +1,83 @@
+// Writes a result into the user's repository as a new branch. Their tree, index and HEAD are not touched.
+import { MeshError } from '../base/errors.ts';
+import { type Change, changesBetween, GITLINK, SYMLINK, treeWith } from './changes.ts';
+import { Git } from './git.ts';
+import type { Sent } from './holdings.ts';
+import { branchName, type Manifest, type Result } from './manifest.ts';
+import { INDEX_PACK, packOf } from './pack.ts';
+import { parentsOf, textOf } from './paths.ts';
+import { keyOf, type Store } from './store.ts';
+
+const FILES_AT_ONCE = 4;
+
+/** What the last commit lacks, leaving out what only seems changed: submodules, and files outside a sparse checkout. */
+async function uncommitted(store: Store, parent: string, manifest: Manifest, result: Result): Promise<Change[]> {
+  const all = await changesBetween(store.git, parent, result.commit);
+  const submodules = new Set(all.filter(({ from }) => from?.mode === GITLINK).map(({ path }) => path));
+  const byAgent = new Set((await changesBetween(store.git, manifest.base, result.commit)).map(({ path }) => path));
+  return all.filter(
+    ({ path, to }) =>
+      ![...parentsOf(path), path].some((each) => submodules.has(each)) && (to || !manifest.sparse || byAgent.has(path)),
+  );
+}
+
+/** Stores a file as `git add` would there, with the user's line endings and filters, and never the result's. */
+async function converted(store: Store, git: Git, change: Change): Promise<Change> {
+  const { path, to } = change;
+  if (!to) return change;
+  const how = to.mode === SYMLINK ? '--no-filters' : `--path=${textOf(path)}`;
+  const id = await git.line(['hash-object', '-w', '--stdin', how], store.git.stream(['cat-file', 'blob', to.id]));
+  return { ...change, to: { mode: to.mode, id } };
+}
+
+export async function writeBranch(store: Store, sent: Sent, result: Result, name: string): Promise<void> {
+  const { task, root, manifest } = sent;
+  if (manifest.branch === null && manifest.history.length === 0) {
+    throw new MeshError(
+      'bad_request',
+      `${root} is not the top of a git repository, so it cannot have a branch. Use \`apply\`.`,
+    );
+  }
+  if (!branchName.safeParse(name).success || /^-|^HEAD$|^@$|\.$/.test(name)) {
+    throw new MeshError('bad_request', `${JSON.stringify(name)} cannot name a branch. Choose another name.`);
+  }
+  const git = Git.users(
+    root,
+    '-c',
+    'core.hooksPath=/dev/null',
+    '-c',
+    'core.splitIndex=false',
+    '-c',
+    'core.safecrlf=false',
+  );
+  const ref = `refs/heads/${name}`;
+  // Making the branch that an unborn HEAD points at would move HEAD.
+  const isCurrent = textOf((await git.attempt(['symbolic-ref', '--quiet', 'HEAD'])).output) === `${ref}\n`;
+  if (isCurrent || (await git.attempt(['show-ref', '--verify', '--quiet', ref])).code === 0) {
+    throw new MeshError('bad_request', `Branch ${name} exists already. Choose another name.`);
+  }
+  const commits = (await store.record(keyOf(task)))?.output.slice(1) ?? [];
+  if (commits.length > 0) await git.run([...INDEX_PACK, '--strict'], packOf(store.git, commits, manifest.history));
+  const parent = result.tip ?? manifest.history[0];
+  const emptyTree = store.hash('tree', 0).digest('hex');
+  const pending = await uncommitted(store, parent ?? emptyTree, manifest, result);
+  const changes: Change[] = [];
+  for (let at = 0; at < pending.length; at += FILES_AT_ONCE) {
+    changes.push(
+      ...(await Promise.all(pending.slice(at, at + FILES_AT_ONCE).map((change) => converted(store, git, change)))),
+    );
+  }
+  const tree = await treeWith(store, parent, changes, git);
+  const { 'user.name': author = 'a2a-mesh', 'user.email': email = 'a2a-mesh@localhost' } = manifest.settings;
+  const commit = [
+    'commit-tree',
+    '--no-gpg-sign',
+    '-m',
+    `Result of task ${task}`,
+    ...(parent ? ['-p', parent] : []),
+    tree,
+  ];
+  const isCommitted = parent !== undefined && tree === (await git.line(['rev-parse', `${parent}^{tree}`]));
+  const tip = isCommitted ? parent : await git.with({}, `user.name=${author}`, `user.email=${email}`).line(commit);
+  await git.run(['update-ref', '-m', `a2a-mesh: task ${task}`, ref, tip, '']);
+}

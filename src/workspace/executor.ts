@@ -1,0 +1,146 @@
+// The executor's half of a workspace: snapshots come in, go into slots, and leave as results.
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { MeshError } from '../base/errors.ts';
+import { parse } from '../base/parse.ts';
+import type { Limits } from '../config/schema.ts';
+import { collectCommits, writeAgentRepository } from './agent-repository.ts';
+import { forceDirectory, statOf, unlessAbsent } from './disk.ts';
+import { placeIncluded, removeIncluded, stageIncluded } from './included.ts';
+import { executorRequestSchema, type Fetch, type Manifest, type OriginRequest, type Result } from './manifest.ts';
+import { INDEX_PACK, packOf } from './pack.ts';
+import { bytesOf, isWithin } from './paths.ts';
+import { Queues } from './queues.ts';
+import { capped, checkTotals } from './quota.ts';
+import { type Slot, SlotTree } from './slot.ts';
+import { holdingsOf, keyOf, type Store, Stores } from './store.ts';
+
+export type { Slot };
+
+export interface Received {
+  task: string;
+  /** The origin's key. */
+  origin: string;
+  manifest: Manifest;
+}
+
+/** Lists the --include files that lie in the slot. */
+const includedNote = (slot: Slot): string => join(slot.state, 'included');
+/** Names the task that the slot was last made ready for. */
+const taskNote = (slot: Slot): string => join(slot.state, 'task');
+
+export class ExecutorTrees {
+  readonly #stores: Stores;
+  readonly #transfers = new Queues();
+
+  constructor(private readonly options: { directory: string; limits: Limits }) {
+    this.#stores = new Stores(options.directory);
+  }
+
+  /** Can be repeated. One project's transfers take turns, so that each builds on those before it. */
+  async receive(received: Received, fetch: Fetch): Promise<void> {
+    const { limits } = this.options;
+    const { manifest } = received;
+    checkTotals(manifest, limits);
+    const store = this.#storeOf(received);
+    const key = keyOf(received.task);
+    const ask = async (request: OriginRequest): Promise<Readable> => fetch(request);
+    await this.#transfers.run(store.directory, () =>
+      store.use(async () => {
+        if (await store.record(key)) return;
+        const recent = await store.recent();
+        const holdings = holdingsOf(manifest);
+        const held = new Set(recent.flatMap(({ input, output }) => [...input, ...output.slice(0, 1)]));
+        if (![...holdings.input, ...holdings.extra].every((id) => held.has(id))) {
+          const have = recent.map(({ key, output }) => ({ key, result: output[0] }));
+          await store.git.run(INDEX_PACK, capped(await ask({ want: 'objects', have }), limits));
+        }
+        await store.hold(key, () => holdings);
+      }),
+    );
+    const staged = this.#stagedFor(received);
+    await this.#transfers.run(staged, async () => {
+      if (manifest.included > 0 && !statOf(staged))
+        await stageIncluded(await ask({ want: 'included' }), staged, manifest.included, limits);
+    });
+  }
+
+  /** The agent's repository borrows from this directory, which holds one project's objects and is never replaced. */
+  objectsOf(received: Received): string {
+    return this.#storeOf(received).objects;
+  }
+
+  checkout(received: Received, slot: Slot): Promise<{ cwd: string }> {
+    const { manifest } = received;
+    const store = this.#storeOf(received);
+    return store.use(async () => {
+      const files = new SlotTree(store, slot, this.options.limits);
+      await mkdir(slot.state, { recursive: true, mode: 0o700 });
+      await rm(taskNote(slot), { force: true });
+      await removeIncluded(slot.tree, includedNote(slot));
+      await writeFile(files.excludes, manifest.excludes);
+      await files.reset(manifest.snapshot);
+      const included =
+        manifest.included > 0
+          ? await placeIncluded(this.#stagedFor(received), slot.tree, includedNote(slot), slot.mounts)
+          : [];
+      await writeAgentRepository(store, slot, files, manifest, [...included, ...slot.mounts]);
+      // The user may be in a directory that is empty or ignored.
+      if (!slot.mounts.some((mount) => isWithin(manifest.subdir, mount)))
+        await forceDirectory(slot.tree, bytesOf(manifest.subdir));
+      await writeFile(taskNote(slot), keyOf(received.task));
+      return { cwd: join(slot.tree, manifest.subdir) };
+    });
+  }
+
+  /** Null if the slot holds nothing that the user's tree lacks. */
+  async collect(received: Received, slot: Slot): Promise<Result | null> {
+    const { limits } = this.options;
+    const { manifest } = received;
+    const store = this.#storeOf(received);
+    const key = keyOf(received.task);
+    await removeIncluded(slot.tree, includedNote(slot));
+    // After a crash in the middle of a checkout, the slot holds no work of this task's.
+    if ((await readFile(taskNote(slot), 'utf8').catch(unlessAbsent)) !== key) return null;
+    return store.use(async () => {
+      const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot));
+      const { tip, commits } = await collectCommits(store, slot.tree, manifest, limits);
+      if (commit === manifest.base && commits.length === 0) return null;
+      await store.hold(key, () => ({ output: [commit, ...commits] }));
+      return { version: 1, commit, tip };
+    });
+  }
+
+  release(received: Received): Promise<void> {
+    const staged = this.#stagedFor(received);
+    return this.#transfers.run(staged, async () => {
+      for (const directory of [staged, `${staged}.new`]) await rm(directory, { recursive: true, force: true });
+    });
+  }
+
+  serve(received: Received, result: Result, request: unknown): Readable {
+    const store = this.#storeOf(received);
+    async function* answer(): AsyncGenerator<Buffer> {
+      parse(executorRequestSchema, request);
+      const record = await store.record(keyOf(received.task));
+      if (record?.output[0] !== result.commit)
+        throw new MeshError('not_found', `The result of task ${received.task} is no longer kept.`);
+      yield* packOf(store.git, record.output, record.input);
+    }
+    return Readable.from(store.serve(answer), { objectMode: false });
+  }
+
+  async forget(received: Received): Promise<void> {
+    await this.release(received);
+    await this.#storeOf(received).forget(keyOf(received.task));
+  }
+
+  #storeOf({ origin, manifest }: Received): Store {
+    return this.#stores.of(keyOf(origin, manifest.project), manifest.snapshot.length);
+  }
+
+  #stagedFor({ origin, task }: Received): string {
+    return join(this.options.directory, 'included', keyOf(origin, task));
+  }
+}

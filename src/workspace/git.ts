@@ -1,0 +1,168 @@
+// Runs git. Text to and from it has one character for each byte, so that any file name survives (see paths.ts).
+import { type ChildProcess, spawn } from 'node:child_process';
+import type { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
+
+const OLDEST_MINOR = 34;
+const LONGEST_COMPLAINT = 4096;
+
+export type Input = string | AsyncIterable<Buffer>;
+
+export interface Running {
+  child: ChildProcess;
+  stdout: Readable;
+  /** Never rejects. The code is null if git was killed or never started. */
+  ended: Promise<{ code: number | null; complaint: string }>;
+}
+
+/** The node may have been started from a hook, where variables such as GIT_DIR point elsewhere. */
+const inherited = (keep: RegExp): NodeJS.ProcessEnv =>
+  Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('GIT_') || keep.test(name)));
+
+export class Git {
+  private constructor(
+    private readonly cwd: string,
+    private readonly env: NodeJS.ProcessEnv,
+    private readonly flags: string[],
+  ) {}
+
+  /** In a repository of the node's, deaf to the machine's git settings. */
+  static ours(directory: string, flags: string[] = []): Git {
+    const { PATH, HOME, DEVELOPER_DIR } = process.env;
+    const env = {
+      GIT_DIR: directory,
+      GIT_CONFIG_GLOBAL: '/dev/null',
+      GIT_CONFIG_NOSYSTEM: '1',
+      GIT_ATTR_NOSYSTEM: '1',
+    };
+    return new Git(directory, { PATH, HOME, DEVELOPER_DIR, LC_ALL: 'C', ...env }, flags);
+  }
+
+  /** In the user's repository, with their settings. An empty value turns fsmonitor off; 2.34 would run `false`. */
+  static users(cwd: string, ...flags: string[]): Git {
+    const env = { ...inherited(/^GIT_(CONFIG_|CEILING_|EXEC_PATH)/), LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0' };
+    return new Git(cwd, env, ['--no-replace-objects', '-c', 'core.fsmonitor=', ...flags]);
+  }
+
+  with(env: NodeJS.ProcessEnv, ...settings: string[]): Git {
+    const flags = settings.flatMap((setting) => ['-c', setting]);
+    return new Git(this.cwd, { ...this.env, ...env }, [...this.flags, ...flags]);
+  }
+
+  inTree(tree: string, index: string): Git {
+    return new Git(tree, { ...this.env, GIT_WORK_TREE: tree, GIT_INDEX_FILE: index }, this.flags);
+  }
+
+  /** Lets git read another object directory too. The quotes keep a colon from splitting the path. */
+  borrowing(objects: string): Git {
+    return this.with({ GIT_ALTERNATE_OBJECT_DIRECTORIES: JSON.stringify(objects) });
+  }
+
+  start(args: string[]): Running {
+    const child = spawn('git', [...this.flags, ...args], { cwd: this.cwd, env: this.env });
+    let complaint = '';
+    child.stderr.setEncoding('utf8').on('data', (text: string) => {
+      if (complaint.length < LONGEST_COMPLAINT) complaint += text;
+    });
+    // If git stops reading, its exit code says why.
+    child.stdin.on('error', () => {});
+    const ended: Running['ended'] = new Promise((resolve) => {
+      child.on('error', (error) => {
+        const missing = `git is not on the PATH, or ${this.cwd} is gone. Workspaces need git 2.${OLDEST_MINOR} or later`;
+        resolve({ code: null, complaint: errnoOf(error) === 'ENOENT' ? missing : messageOf(error) });
+      });
+      child.on('close', (code) => resolve({ code, complaint: complaint.trim() }));
+    });
+    return { child, stdout: child.stdout, ended };
+  }
+
+  /** For commands whose exit code is an answer. An error in `input` comes out unchanged. */
+  async attempt(args: string[], input?: Input): Promise<{ code: number | null; output: string; complaint: string }> {
+    const running = this.start(args);
+    const [output, failure, end] = await Promise.all([buffer(running.stdout), feed(running, input), running.ended]);
+    if (failure) throw failure.error;
+    return { ...end, output: output.toString('latin1') };
+  }
+
+  async run(args: string[], input?: Input): Promise<string> {
+    const { code, output, complaint } = await this.attempt(args, input);
+    if (code !== 0) throw gitFailure(args, complaint);
+    return output;
+  }
+
+  async line(args: string[], input?: Input): Promise<string> {
+    return (await this.run(args, input)).trimEnd();
+  }
+
+  /** Git starts at the first read, and is stopped if the reader leaves. */
+  async *stream(args: string[], input?: string): AsyncGenerator<Buffer> {
+    const running = this.start(args);
+    try {
+      void feed(running, input);
+      yield* running.stdout;
+      const { code, complaint } = await running.ended;
+      if (code !== 0) throw gitFailure(args, complaint);
+    } finally {
+      running.child.kill();
+    }
+  }
+
+  /** The output of a `-z` command, a few hundred records at a time. */
+  records(args: string[]): AsyncGenerator<string[]> {
+    return splitRecords(this.stream(args));
+  }
+}
+
+export async function* splitRecords(chunks: AsyncIterable<Buffer>): AsyncGenerator<string[]> {
+  let rest = '';
+  for await (const chunk of chunks) {
+    const records = (rest + chunk.toString('latin1')).split('\0');
+    rest = records.pop() ?? '';
+    yield records;
+  }
+}
+
+export function gitFailure(args: string[], complaint: string): MeshError {
+  return new MeshError('git_failed', `git ${args[0]} failed: ${complaint}`);
+}
+
+/** Resolves with the source's own error, if it had one. */
+async function feed({ child }: Running, input: Input = ''): Promise<{ error: unknown } | undefined> {
+  if (typeof input === 'string' || !child.stdin) {
+    child.stdin?.end(input, 'latin1');
+    return undefined;
+  }
+  let failure: { error: unknown } | undefined;
+  async function* watched(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+    try {
+      for await (const chunk of source) yield chunk;
+    } catch (error) {
+      failure = { error };
+    }
+  }
+  await pipeline(watched(input), child.stdin).catch(() => {});
+  return failure;
+}
+
+let checked: Promise<number> | undefined;
+
+/** The x of git 2.x. A failure is not remembered, so that installing git needs no restart. */
+export function gitMinorVersion(): Promise<number> {
+  checked ??= Git.users('/')
+    .line(['version'])
+    .then((text) => {
+      const [major = 0, minor = 0] = (text.match(/\d+/g) ?? []).map(Number);
+      if (major > 2) return Number.POSITIVE_INFINITY;
+      if (major === 2 && minor >= OLDEST_MINOR) return minor;
+      throw new Error(`found ${text}`);
+    })
+    .catch((cause: unknown) => {
+      checked = undefined;
+      const found = cause instanceof MeshError ? 'none on the PATH runs' : messageOf(cause);
+      const need = `Workspaces need git 2.${OLDEST_MINOR} or later (${found})`;
+      throw new MeshError('git_failed', `${need}. Install it, or pass --no-workspace.`, { cause });
+    });
+  return checked;
+}

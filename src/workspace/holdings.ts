@@ -1,0 +1,53 @@
+// What the origin's store keeps for each task.
+import { MeshError } from '../base/errors.ts';
+import { type Change, changesBetween, REGULAR, treeWith } from './changes.ts';
+import { readJson, replaceFile } from './disk.ts';
+import { pathsSchema } from './included.ts';
+import type { Manifest, Result } from './manifest.ts';
+import { holdingsOf, keyOf, type Store } from './store.ts';
+
+export interface Sent {
+  task: string;
+  root: string;
+  manifest: Manifest;
+}
+
+export async function hold(store: Store, task: string, manifest: Manifest, included: string[]): Promise<void> {
+  if (included.length > 0) await replaceFile(store.fileOf(keyOf(task), 'included'), JSON.stringify(included));
+  const { input, extra } = holdingsOf(manifest);
+  await store.hold(keyOf(task), () => ({ input, extra: [...extra, manifest.base] }));
+}
+
+export async function includedBy(store: Store, { task }: Sent): Promise<string[]> {
+  return (await readJson(store.fileOf(keyOf(task), 'included'), pathsSchema)) ?? [];
+}
+
+/** Returns the commits of the task's result, if that has come home. */
+export async function requireHeld(store: Store, { task }: Sent): Promise<string[]> {
+  const record = await store.record(keyOf(task));
+  if (!record) throw new MeshError('not_found', `The files of task ${task} are no longer kept. Run it again.`);
+  return record.output;
+}
+
+/** A refused result may have left objects behind, and nothing may be made from those. */
+export async function requireReceived(store: Store, sent: Sent, result: Result): Promise<void> {
+  if ((await requireHeld(store, sent))[0] === result.commit) return;
+  throw new MeshError('not_found', `The result of task ${sent.task} has not come home. Wait for the task to finish.`);
+}
+
+export async function changesOf(store: Store, sent: Sent, result: Result): Promise<Change[]> {
+  await requireReceived(store, sent, result);
+  return changesBetween(store.git, sent.manifest.base, result.commit);
+}
+
+/** A merge makes content that is in neither the snapshot nor the result. Undo and recovery need it to outlive pruning. */
+export async function keepMerged(store: Store, task: string, steps: Change[], changes: Change[]): Promise<void> {
+  const idsIn = (list: Change[]): string[] => list.flatMap(({ from, to }) => [from?.id ?? [], to?.id ?? []].flat());
+  const known = new Set(idsIn(changes));
+  const fresh = idsIn(steps).filter((id) => !known.has(id));
+  if (fresh.length === 0) return;
+  const files = fresh.map((id) => ({ path: id, from: null, to: { mode: REGULAR, id } }));
+  const tree = await treeWith(store, undefined, files);
+  const commit = await store.commit(tree);
+  await store.hold(keyOf(task), ({ extra }) => ({ extra: [...extra, commit] }));
+}

@@ -1,0 +1,160 @@
+// Files sent by --include. They travel as a tar stream from the user's disk, and never become git objects.
+import { createWriteStream } from 'node:fs';
+import { copyFile, mkdir, readdir, realpath, rename, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import picomatch from 'picomatch';
+import { create, extract, type ReadEntry } from 'tar';
+import { z } from 'zod';
+import { MeshError, messageOf } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { brokenParent, forceDirectory, readJson, removeAll, replaceFile, unlessAbsent } from './disk.ts';
+import { staysInside } from './manifest.ts';
+import { bytesOf, isWithin, onDisk, parentOf, parentsOf, textOf } from './paths.ts';
+import { capped, checkTotals, type Totals } from './quota.ts';
+
+/** Here alone a path is ordinary text, as globs and tar need it to be. */
+export const pathsSchema = z.array(z.string());
+
+/** Gathers the files that the globs ask for, from those that the snapshot leaves out. */
+export class Selection {
+  readonly paths: string[] = [];
+  readonly totals: Totals = { files: 0, bytes: 0 };
+  readonly #patterns: { base: string; depth: number; matches: (path: string) => boolean }[];
+
+  constructor(
+    private readonly root: string,
+    globs: string[],
+    private readonly nodeHome: string,
+    private readonly limits: Limits,
+  ) {
+    this.#patterns = globs.map((given) => {
+      const glob = given.replace(/^\.\/|\/+$/g, '');
+      if (!staysInside(glob)) {
+        throw new MeshError(
+          'bad_request',
+          `--include ${JSON.stringify(given)} must be relative to the top of the tree, and stay in it.`,
+        );
+      }
+      const depth = glob.includes('**') ? Number.POSITIVE_INFINITY : glob.split('/').length;
+      return { base: picomatch.scan(glob).base, depth, matches: picomatch(glob, { dot: true, nonegate: true }) };
+    });
+  }
+
+  /** Takes the file, or whatever matches in the directory. Says whether a file was taken. */
+  async offer(bytes: string, isDirectory: boolean): Promise<boolean> {
+    if (this.#patterns.length === 0) return false;
+    const path = textOf(bytes);
+    const wanted = this.#patterns.some(({ matches }) => [...parentsOf(path), path].some((each) => matches(each)));
+    if (!wanted && !(isDirectory && this.#mayHoldMatch(path))) return false;
+    // A linked .env is common, and the link alone would be of no use there.
+    const real = await realpath(onDisk(this.root, bytes)).catch(unlessAbsent);
+    if (real === undefined || isWithin(real, this.nodeHome)) return false;
+    if (bytesOf(path) !== bytes)
+      throw new MeshError(
+        'bad_workspace',
+        `--include cannot send ${JSON.stringify(path)}, whose name is not UTF-8. Rename it.`,
+      );
+    if (isDirectory) {
+      for (const entry of await readdir(real, { encoding: 'latin1', withFileTypes: true })) {
+        if (entry.name !== '.git') await this.offer(`${bytes}/${entry.name}`, entry.isDirectory());
+      }
+      return false;
+    }
+    const found = await stat(real);
+    if (!found.isFile()) return false;
+    this.totals.files = this.paths.push(path);
+    this.totals.bytes += found.size;
+    checkTotals(this.totals, this.limits);
+    return true;
+  }
+
+  #mayHoldMatch(directory: string): boolean {
+    return this.#patterns.some(
+      ({ base, depth }) =>
+        directory.split('/').length < depth && (!base || isWithin(base, directory) || isWithin(directory, base)),
+    );
+  }
+}
+
+export async function* archiveOf(root: string, paths: string[]): AsyncGenerator<Buffer> {
+  // To tar, a name that starts with "@" is another archive.
+  const names = paths.map((path) => `./${path}`);
+  try {
+    yield* create({ cwd: root, follow: true, noDirRecurse: true, portable: true, strict: true }, names);
+  } catch (error) {
+    throw new MeshError(
+      'bad_workspace',
+      `Cannot send a file named by --include: ${messageOf(error)}. Run the task again.`,
+    );
+  }
+}
+
+/** Unpacks into `directory`, which exists afterwards only if all `count` files came. */
+export async function stageIncluded(
+  source: AsyncIterable<Buffer>,
+  directory: string,
+  count: number,
+  limits: Limits,
+): Promise<void> {
+  const draft = `${directory}.new`;
+  await rm(draft, { recursive: true, force: true });
+  await mkdir(join(draft, 'files'), { recursive: true, mode: 0o700 });
+  try {
+    const file = join(draft, 'archive');
+    await pipeline(capped(source, limits), createWriteStream(file));
+    const paths: string[] = [];
+    const filter = (name: string, entry: unknown): boolean => {
+      const path = name.replace(/^\.\//, '');
+      return staysInside(path) && /^(File|Link)$/.test((entry as ReadEntry).type) && paths.push(path) > 0;
+    };
+    await extract({
+      file,
+      cwd: join(draft, 'files'),
+      filter,
+      strict: true,
+      preserveOwner: false,
+      maxDecompressionRatio: 1,
+    });
+    if (paths.length !== count)
+      throw new MeshError(
+        'bad_workspace',
+        `${paths.length} of the ${count} files named by --include arrived. Run the task again.`,
+      );
+    await rm(file);
+    await replaceFile(join(draft, 'paths'), JSON.stringify(paths));
+    await rename(draft, directory);
+  } finally {
+    await rm(draft, { recursive: true, force: true });
+  }
+}
+
+/** Copies staged files into a slot, and returns their paths. `note` lists them first, so that a crash leaves none behind. */
+export async function placeIncluded(
+  directory: string,
+  tree: string,
+  note: string,
+  mounts: string[],
+): Promise<string[]> {
+  const staged = await readJson(join(directory, 'paths'), pathsSchema);
+  if (!staged)
+    throw new MeshError(
+      'bad_workspace',
+      'The files named by --include are no longer on this node. Run the task again.',
+    );
+  const paths = staged.filter((path) => !mounts.some((mount) => isWithin(path, mount) || isWithin(mount, path)));
+  await replaceFile(note, JSON.stringify(paths));
+  for (const path of paths.map(bytesOf)) {
+    await forceDirectory(tree, parentOf(path));
+    await removeAll(tree, path);
+    await copyFile(onDisk(join(directory, 'files'), path), onDisk(tree, path));
+  }
+  return paths;
+}
+
+export async function removeIncluded(tree: string, note: string): Promise<void> {
+  for (const path of ((await readJson(note, pathsSchema)) ?? []).map(bytesOf)) {
+    if (brokenParent(tree, path) === undefined) await removeAll(tree, path);
+  }
+  await rm(note, { force: true });
+}

@@ -1,0 +1,40 @@
+// Looks at one path in the user's tree, as git would see it.
+import { constants, type Stats } from 'node:fs';
+import { open, readlink } from 'node:fs/promises';
+import { type Entry, EXECUTABLE, REGULAR, SYMLINK } from './changes.ts';
+import { statInside } from './disk.ts';
+import { onDisk } from './paths.ts';
+import type { Store } from './store.ts';
+
+const CHUNK = 1 << 20;
+
+export interface LocalFile {
+  /** Null unless there is a file or a symlink. */
+  entry: Entry | null;
+  /** Taken before the content was read. */
+  stat: Stats | undefined;
+}
+
+export async function* contentOf(root: string, path: string, size: number): AsyncGenerator<Buffer> {
+  const file = await open(onDisk(root, path), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  yield* file.createReadStream({ highWaterMark: Math.min(size + 1, CHUNK) });
+}
+
+/** Hashes without storing, since the file may be a secret. */
+export async function observe(store: Store, root: string, path: string): Promise<LocalFile> {
+  const stat = statInside(root, path);
+  if (stat?.isSymbolicLink()) {
+    const target = await readlink(onDisk(root, path), 'buffer');
+    return { stat, entry: { mode: SYMLINK, id: store.hash('blob', target.length).update(target).digest('hex') } };
+  }
+  if (!stat?.isFile()) return { stat, entry: null };
+  const hash = store.hash('blob', stat.size);
+  for await (const chunk of contentOf(root, path, stat.size)) hash.update(chunk);
+  const mode = stat.mode & 0o100 ? EXECUTABLE : REGULAR;
+  return { stat, entry: { mode, id: hash.digest('hex'), permissions: stat.mode & 0o7777 } };
+}
+
+export function isUntouched(root: string, path: string, { stat: before }: LocalFile): boolean {
+  const now = statInside(root, path);
+  return (['ino', 'size', 'mtimeMs', 'ctimeMs', 'mode'] as const).every((field) => now?.[field] === before?.[field]);
+}

@@ -1,0 +1,223 @@
+// The origin's half of a workspace: snapshots of the user's trees, and the results that come home to them.
+import { join, relative } from 'node:path';
+import { Readable } from 'node:stream';
+import { MeshError } from '../base/errors.ts';
+import { parse } from '../base/parse.ts';
+import type { Limits } from '../config/schema.ts';
+import { writeBranch } from './branch.ts';
+import { type Change, reversed, treeWith } from './changes.ts';
+import { statOf } from './disk.ts';
+import { changesOf, hold, includedBy, keepMerged, requireHeld, requireReceived, type Sent } from './holdings.ts';
+import { receiveResult } from './homecoming.ts';
+import { archiveOf, Selection } from './included.ts';
+import { appliedBy, type Intent, Journal } from './journal.ts';
+import {
+  type Fetch,
+  type FileChange,
+  type Manifest,
+  manifestSchema,
+  originRequestSchema,
+  type Result,
+} from './manifest.ts';
+import { conflictError, type Merge, mergeWithDisk } from './merge.ts';
+import { packOf } from './pack.ts';
+import { bytesOf, textOf } from './paths.ts';
+import { Queues } from './queues.ts';
+import { checkTotals } from './quota.ts';
+import { refuseNewRepository, review } from './review.ts';
+import { capture, importHistory } from './snapshot.ts';
+import { keyOf, type Store, Stores } from './store.ts';
+import { locateTree, realPathOf, type Tree } from './tree.ts';
+import { factsOf } from './user-repository.ts';
+
+export type { Sent, Tree };
+
+export class OriginTrees {
+  readonly #stores: Stores;
+  readonly #journal: Journal;
+  readonly #trees = new Queues();
+
+  constructor(private readonly options: { directory: string; nodeHome: string; limits: Limits }) {
+    this.#stores = new Stores(options.directory);
+    this.#journal = new Journal(join(options.directory, 'journal'), this.#stores);
+  }
+
+  /** Undefined outside a git tree when no directory is named. */
+  locate(cwd: string, explicit?: string): Promise<Tree | undefined> {
+    return locateTree(cwd, explicit, this.options.nodeHome);
+  }
+
+  /** With `onTopOf`, the agent gets that result merged in, and this task's result carries both tasks' changes. */
+  snapshot(
+    task: string,
+    tree: Tree,
+    { include, onTopOf }: { include: string[]; onTopOf?: Sent & { result: Result } },
+  ): Promise<{ manifest: Manifest; heldBack: string[] }> {
+    const { limits } = this.options;
+    const { root, name, subdir } = tree;
+    const project = keyOf(root);
+    const store = this.#stores.of(project, tree.idLength);
+    return this.#exclusively(project, store, async () => {
+      const nodeHome = await realPathOf(this.options.nodeHome);
+      const selection = new Selection(root, include, nodeHome, limits);
+      const facts = await factsOf(tree);
+      await importHistory(store, tree, facts);
+      const { tree: id, files, bytes, heldBack } = await capture(store, tree, selection, nodeHome, limits);
+      const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
+      checkTotals(totals, limits);
+      const base = await store.commit(id);
+      const snapshot = onTopOf ? await this.#withResult(store, root, base, onTopOf) : base;
+      const included = selection.paths.length;
+      const manifest = parse(
+        manifestSchema,
+        { version: 1, project, name, subdir, snapshot, base, included, ...totals, ...facts },
+        'bad_workspace',
+      );
+      await hold(store, task, manifest, selection.paths);
+      return { manifest, heldBack };
+    });
+  }
+
+  share(from: Sent, task: string): Promise<void> {
+    const store = this.#storeOf(from);
+    return store.use(async () => {
+      await requireHeld(store, from);
+      await hold(store, task, from.manifest, await includedBy(store, from));
+    });
+  }
+
+  serve(sent: Sent, request: unknown): Readable {
+    const store = this.#storeOf(sent);
+    const { snapshot, history, partial } = sent.manifest;
+    async function* answer(): AsyncGenerator<Buffer> {
+      const asked = parse(originRequestSchema, request);
+      await requireHeld(store, sent);
+      if (asked.want === 'included') return yield* archiveOf(sent.root, await includedBy(store, sent));
+      const held: string[] = [];
+      for (const { key, result } of asked.have) {
+        const { input = [], output = [] } = (await store.record(key)) ?? {};
+        held.push(...input, ...output.slice(0, 1).filter((id) => id === result));
+      }
+      yield* packOf(store.git, [snapshot, ...history], held, partial);
+    }
+    return Readable.from(store.serve(answer), { objectMode: false });
+  }
+
+  /** An error from `fetch` or its stream comes out unchanged, and the call can be repeated. */
+  receive(sent: Sent, result: Result, fetch: Fetch): Promise<FileChange[]> {
+    const store = this.#storeOf(sent);
+    return store.use(() => receiveResult(store, sent, result, fetch, this.options.limits));
+  }
+
+  diff(sent: Sent, result: Result): Readable {
+    const store = this.#storeOf(sent);
+    const command = ['diff-tree', '-r', '-p', '-M', sent.manifest.base, result.commit];
+    return Readable.from(
+      store.serve(() => store.git.with({}, 'core.quotePath=false').stream(command)),
+      { objectMode: false },
+    );
+  }
+
+  /** `reviewed` means that the person asked for this result, so nothing but a conflict holds it. */
+  apply(
+    sent: Sent,
+    result: Result,
+    { markers = false, reviewed = false }: { markers?: boolean; reviewed?: boolean },
+  ): Promise<{ conflicts: string[] }> {
+    const { root, manifest } = sent;
+    const store = this.#storeOf(sent);
+    return this.#exclusively(manifest.project, store, async () => {
+      const earlier = await appliedBy(store, sent.task);
+      if (earlier) return { conflicts: earlier.conflicts.map(textOf) };
+      const changes = await changesOf(store, sent, result);
+      if (!reviewed) await review(store, root, manifest, changes);
+      const merge = await this.#merge(store, root, changes, markers);
+      if (merge.conflicts.length > 0 && !markers) {
+        throw conflictError(merge.conflicts, 'Use `apply --markers` to settle it by hand, or `apply --branch NAME`.');
+      }
+      refuseNewRepository(root, merge.steps);
+      await this.#carryOut(store, sent, 'apply', merge, changes);
+      return { conflicts: merge.conflicts.map(textOf) };
+    });
+  }
+
+  /** Takes back what `apply` really did, which after a merge is not quite what the result holds. */
+  undo(sent: Sent, _result: Result): Promise<void> {
+    const store = this.#storeOf(sent);
+    return this.#exclusively(sent.manifest.project, store, async () => {
+      const applied = await appliedBy(store, sent.task);
+      if (!applied) return;
+      const changes = reversed(applied.steps);
+      const merge = await this.#merge(store, sent.root, changes, false);
+      if (merge.conflicts.length > 0)
+        throw conflictError(merge.conflicts, 'Take back your later edits there, then undo again.');
+      await this.#carryOut(store, sent, 'undo', merge, changes);
+    });
+  }
+
+  branch(sent: Sent, result: Result, name: string): Promise<void> {
+    const store = this.#storeOf(sent);
+    return this.#exclusively(sent.manifest.project, store, async () => {
+      await requireReceived(store, sent, result);
+      await writeBranch(store, sent, result, name);
+    });
+  }
+
+  /** Returns the interrupted operations that are now complete. The others were rolled back, or wait for their tree. */
+  async recover(): Promise<{ task: string; operation: 'apply' | 'undo' }[]> {
+    const completed: { task: string; operation: 'apply' | 'undo' }[] = [];
+    for (const project of await this.#journal.unfinishedProjects()) {
+      // One bad tree must not keep the node from starting; its next operation tries again and reports the error.
+      const intent = await this.#trees.run(project, () => this.#journal.settle(project)).catch(() => undefined);
+      if (intent) completed.push({ task: intent.task, operation: intent.operation });
+    }
+    return completed;
+  }
+
+  forget(sent: Sent): Promise<void> {
+    return this.#trees.run(sent.manifest.project, async () => {
+      await this.#journal.settle(sent.manifest.project);
+      await this.#storeOf(sent).forget(keyOf(sent.task));
+    });
+  }
+
+  #storeOf({ manifest }: Sent): Store {
+    return this.#stores.of(manifest.project, manifest.snapshot.length);
+  }
+
+  #exclusively<T>(project: string, store: Store, work: () => Promise<T>): Promise<T> {
+    return this.#trees.run(project, () =>
+      store.use(async () => {
+        await this.#journal.settle(project);
+        return work();
+      }),
+    );
+  }
+
+  async #merge(store: Store, root: string, changes: Change[], markers: boolean): Promise<Merge> {
+    if (!statOf(root)?.isDirectory())
+      throw new MeshError('bad_workspace', `${root} is gone. Put it back, or read the result with \`diff\`.`);
+    const barred = bytesOf(relative(root, await realPathOf(this.options.nodeHome)));
+    return mergeWithDisk({ store, root, barred, markers }, changes);
+  }
+
+  async #withResult(store: Store, root: string, base: string, earlier: Sent & { result: Result }): Promise<string> {
+    if (this.#storeOf(earlier) !== store)
+      throw new MeshError('bad_request', `That task's result belongs to ${earlier.root}. Continue it from there.`);
+    const { steps, conflicts } = await this.#merge(store, root, await changesOf(store, earlier, earlier.result), false);
+    if (conflicts.length > 0) throw conflictError(conflicts, 'Apply or discard the earlier result, then continue.');
+    return store.commit(await treeWith(store, base, steps));
+  }
+
+  async #carryOut(
+    store: Store,
+    { task, root, manifest }: Sent,
+    operation: Intent['operation'],
+    merge: Merge,
+    changes: Change[],
+  ): Promise<void> {
+    await keepMerged(store, task, merge.steps, changes);
+    const place = { root, keep: bytesOf(manifest.subdir), idLength: store.idLength };
+    await this.#journal.carryOut(manifest.project, { version: 1, operation, task, ...place, ...merge });
+  }
+}

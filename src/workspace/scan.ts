@@ -1,0 +1,116 @@
+// Brings one of the node's index files up to date with a directory, and writes it as a tree.
+import { join } from 'node:path';
+import { type ErrorCode, MeshError } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { pacer, statOf, unlock } from './disk.ts';
+import { type Git, gitFailure, gitMinorVersion } from './git.ts';
+import { IndexListing, Spool } from './listing.ts';
+import { bytesOf, named, onDisk } from './paths.ts';
+import { checkTotals, type Totals } from './quota.ts';
+import type { Store } from './store.ts';
+
+/** From this many changed files, one pack is cheaper than an object file for each. */
+const BULK_FILES = 200;
+/** Older versions would write a pack for each file. */
+const BULK_SINCE_MINOR = 38;
+
+export interface ScanOptions {
+  store: Store;
+  root: string;
+  index: string;
+  scratch: string;
+  limits: Limits;
+  /** In a slot the node may change a file's permissions to read it, and a refusal is the result's. */
+  isSlot: boolean;
+}
+
+export class Scan {
+  readonly git: Git;
+  readonly #indexed: IndexListing;
+  readonly #gone: Spool;
+  readonly #changed: Spool;
+  #files = 0;
+
+  constructor(private readonly options: ScanOptions) {
+    const { store, root, index, scratch } = options;
+    this.git = store.git.inTree(root, index);
+    this.#indexed = new IndexListing(index, store.idLength);
+    this.#gone = new Spool(join(scratch, 'gone'));
+    this.#changed = new Spool(join(scratch, 'changed'));
+  }
+
+  /** Takes the tree's files in git's order. One that is new to the index is left out unless `admit` agrees. */
+  add(path: string, admit?: (path: string) => boolean): void {
+    const indexed = this.#indexed;
+    for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#gone.add(indexed.path);
+    if (indexed.path === path) indexed.advance();
+    else if (admit && !admit(path)) return;
+    else this.#changed.add(path);
+    if (++this.#files > this.options.limits.workspace_files)
+      checkTotals({ files: this.#files, bytes: 0 }, this.options.limits);
+  }
+
+  /** Runs `walk`, which calls `add`, and then stores whatever changed. */
+  async run(walk: () => Promise<void>): Promise<Totals> {
+    const { store, index, limits } = this.options;
+    const indexed = this.#indexed;
+    try {
+      await walk();
+      for (; indexed.path !== undefined; indexed.advance()) this.#gone.add(indexed.path);
+    } finally {
+      indexed.close();
+    }
+    // These go first: git dies on an entry that is now a directory, a FIFO or beyond a symlink.
+    if (this.#gone.count > 0)
+      await this.git.run(['update-index', '-z', '--force-remove', '--stdin'], this.#gone.bytes());
+    if (this.#files > this.#changed.count) {
+      for await (const paths of this.git.records(['diff-files', '-z', '--name-only'])) {
+        for (const path of paths) this.#changed.add(path);
+      }
+    }
+    if (this.#changed.count > 0) await this.#store();
+    const totals = await totalsOf(index, store);
+    checkTotals(totals, limits);
+    return totals;
+  }
+
+  async #store(): Promise<void> {
+    const { root, limits, isSlot } = this.options;
+    const pace = pacer();
+    let bytes = 0;
+    for await (const paths of this.#changed.batches()) {
+      for (const path of paths) {
+        const file = onDisk(root, path);
+        const stat = statOf(file);
+        bytes += stat?.size ?? 0;
+        if (isSlot && stat && !(stat.mode & 0o400)) await unlock(file, stat);
+      }
+      checkTotals({ files: 0, bytes }, limits);
+      await pace();
+    }
+    const bulk = this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
+    const git = bulk ? this.git.with({}, 'core.bigFileThreshold=1') : this.git;
+    const command = ['update-index', '-z', '--add', '--remove', '--replace', '--stdin'];
+    const { code, complaint } = await git.attempt(command, this.#changed.bytes());
+    if (code !== 0) throw gitFailure(command, complaint);
+    const skipped = [...complaint.matchAll(/^Ignoring path (.*)$/gm)].map(([, path = '']) => bytesOf(path));
+    if (skipped.length > 0) {
+      const refusal: ErrorCode = isSlot ? 'bad_result' : 'bad_workspace';
+      throw new MeshError(
+        refusal,
+        `Git refuses ${named(skipped)} as unsafe, as it does any spelling of .git. Rename or ignore it.`,
+      );
+    }
+  }
+}
+
+export async function totalsOf(index: string, store: Store): Promise<Totals> {
+  const listing = new IndexListing(index, store.idLength);
+  const totals = { files: 0, bytes: 0 };
+  const pace = pacer();
+  for (; listing.path !== undefined; listing.advance()) {
+    totals.bytes += listing.size;
+    if (++totals.files % 4096 === 0) await pace();
+  }
+  return totals;
+}

@@ -1,0 +1,176 @@
+// Resets a slot's directory to a snapshot, and reads it back. The agent may have left anything there.
+import { link, rm, rmdir } from 'node:fs/promises';
+import { join, posix } from 'node:path';
+import { MeshError } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { type Change, GITLINK, indexChanges, reversed, treeEntry, treeWith } from './changes.ts';
+import { pacer, removeAll, statOf, unlock, withScratch } from './disk.ts';
+import type { Git } from './git.ts';
+import { IgnoreRules } from './ignore-rules.ts';
+import { IndexListing } from './listing.ts';
+import { staysInside } from './manifest.ts';
+import { bytesOf, childOf, folded, isWithin, named, nameOf, onDisk, parentsOf, textOf } from './paths.ts';
+import { checkTotals } from './quota.ts';
+import { Scan, totalsOf } from './scan.ts';
+import type { Store } from './store.ts';
+import { type Visitor, walk } from './walk.ts';
+
+export interface Slot {
+  /** The agent's directory. It is mounted in a warm process, so it is never replaced. */
+  tree: string;
+  /** A directory that only the node can reach. */
+  state: string;
+  /** Paths in the tree that are never reset or collected. */
+  mounts: string[];
+}
+
+export class SlotTree {
+  /** Always the snapshot's, so that a reset knows what the agent was given. */
+  readonly index: string;
+  readonly excludes: string;
+  readonly git: Git;
+  readonly #mounts: string[];
+
+  constructor(
+    private readonly store: Store,
+    private readonly slot: Slot,
+    private readonly limits: Limits,
+  ) {
+    this.index = join(slot.state, `index-${store.idLength}`);
+    this.excludes = join(slot.state, 'excludes');
+    this.git = store.git.inTree(slot.tree, this.index).with({}, `core.excludesFile=${this.excludes}`);
+    this.#mounts = slot.mounts.map((mount) => bytesOf(posix.normalize(`${mount}/`).slice(0, -1)));
+  }
+
+  async reset(snapshot: string): Promise<void> {
+    const { tree } = this.slot;
+    await rm(`${this.index}.lock`, { force: true });
+    const covered = await this.covered(snapshot);
+    const visible = covered.length === 0 ? snapshot : await treeWith(this.store, snapshot, covered);
+    await this.#clearWay(visible);
+    if (this.#mounts.length > 0) await this.#unindexMounts();
+    await this.git.run(['read-tree', '--reset', '-u', visible]);
+    const totals = await totalsOf(this.index, this.store);
+    checkTotals(totals, this.limits);
+    for (let again = true; again; ) {
+      again = false;
+      let found = 0;
+      await this.#walk({
+        file(path, tracked) {
+          if (tracked) return void found++;
+          // What that file ignored has just become visible.
+          again ||= nameOf(path) === '.gitignore';
+          return removeAll(tree, path);
+        },
+        repository: (directory) => removeAll(tree, `${directory}.git`).then(() => undefined),
+        async leave(directory, holdsTracked) {
+          // This fails if ignored files remain, as it should.
+          if (!holdsTracked) await rmdir(onDisk(tree, directory)).catch(() => {});
+        },
+      });
+      if (found < totals.files) throw await this.#collision();
+    }
+  }
+
+  /** Returns the tree of the files as they are now. */
+  read(snapshot: string): Promise<string> {
+    const { store, slot, limits } = this;
+    return withScratch(store.directory, async (scratch) => {
+      // A link keeps the index's time, by which git knows which files to look at twice; git never writes in place.
+      const index = join(slot.state, 'index-collected');
+      for (const file of [index, `${index}.lock`]) await rm(file, { force: true });
+      await link(this.index, index);
+      const scan = new Scan({ store, root: slot.tree, index, scratch, limits, isSlot: true });
+      await scan.run(() => this.#walk({ file: (path) => scan.add(path) }));
+      const covered = await this.covered(snapshot);
+      if (covered.length > 0) await indexChanges(scan.git, reversed(covered));
+      return scan.git.line(['write-tree']);
+    });
+  }
+
+  #walk(visitor: Omit<Visitor, 'barred' | 'special'>): Promise<void> {
+    const { tree } = this.slot;
+    const scope = {
+      prefix: '',
+      tracked: new IndexListing(this.index, this.store.idLength),
+      rules: new IgnoreRules(this.git),
+    };
+    return walk(tree, scope, {
+      ...visitor,
+      barred: new Set(this.#mounts),
+      // Git opens these two. Any other may be a socket that a warm process still needs.
+      special: async (path) => (/^\.git(ignore|attributes)$/i.test(nameOf(path)) ? removeAll(tree, path) : undefined),
+      async enter(directory) {
+        const stat = statOf(onDisk(tree, directory));
+        if (stat) await unlock(onDisk(tree, directory), stat);
+      },
+    });
+  }
+
+  /** Deletions of the snapshot's files that lie under a mount. The agent never sees them, and they come home unchanged. */
+  async covered(snapshot: string): Promise<Change[]> {
+    if (this.#mounts.length === 0) return [];
+    const parents = new Set(this.#mounts.flatMap(parentsOf));
+    const covered: Change[] = [];
+    const tops = this.#mounts.map((mount) => textOf(parentsOf(mount)[0] ?? mount));
+    const git = this.store.git.with({ GIT_LITERAL_PATHSPECS: '1' });
+    for await (const records of git.records(['ls-tree', '-r', '-z', snapshot, '--', ...tops])) {
+      for (const { path, mode, id } of records.map(treeEntry)) {
+        if (parents.has(path) || this.#isMounted(path)) covered.push({ path, from: { mode, id }, to: null });
+      }
+    }
+    return covered;
+  }
+
+  #isMounted(path: string): boolean {
+    return this.#mounts.some((mount) => isWithin(path, mount));
+  }
+
+  /** Git deletes the files that leave its index, and a mount may be newer than the slot. */
+  async #unindexMounts(): Promise<void> {
+    const listing = new IndexListing(this.index, this.store.idLength);
+    const paths: string[] = [];
+    for (; listing.path !== undefined; listing.advance()) if (this.#isMounted(listing.path)) paths.push(listing.path);
+    if (paths.length > 0) await rm(this.index);
+  }
+
+  /** Git would look through a symlink that stands for a directory, and wait for ever on a FIFO named .gitattributes. */
+  async #clearWay(snapshot: string): Promise<void> {
+    const { tree } = this.slot;
+    const clear = async (directory: string): Promise<void> => {
+      const stat = statOf(onDisk(tree, directory));
+      if (!stat?.isDirectory()) return stat && removeAll(tree, directory);
+      await unlock(onDisk(tree, directory), stat);
+      const attributes = childOf(directory, '.gitattributes');
+      if (statOf(onDisk(tree, attributes))?.isFIFO()) await removeAll(tree, attributes);
+    };
+    const pace = pacer();
+    await clear('');
+    for await (const records of this.store.git.records(['ls-tree', '-r', '-d', '-z', snapshot])) {
+      for (const { mode, path } of records.map(treeEntry)) {
+        if (mode === GITLINK || !staysInside(path))
+          throw new MeshError('bad_workspace', `The snapshot holds ${named([path])}, which no a2a-mesh node sends.`);
+        await clear(path);
+        await pace();
+      }
+    }
+  }
+
+  /** Two names became one file, which would come home as an edit that nobody made. */
+  async #collision(): Promise<MeshError> {
+    const listing = new IndexListing(this.index, this.store.idLength);
+    const spellings = new Map<string, string>();
+    const twins = new Set<string>();
+    for (; listing.path !== undefined; listing.advance()) {
+      for (const path of [...parentsOf(listing.path), listing.path]) {
+        const first = spellings.get(folded(path)) ?? path;
+        spellings.set(folded(path), first);
+        if (first !== path) twins.add(first).add(path);
+      }
+    }
+    return new MeshError(
+      'bad_workspace',
+      `The executor's file system cannot keep these names apart: ${named([...twins])}. Rename one, or use another node.`,
+    );
+  }
+}

@@ -1,0 +1,94 @@
+// Stores the user's tree, as it is on disk, in the node's repository.
+import { createWriteStream } from 'node:fs';
+import { join, relative } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
+import { withScratch } from './disk.ts';
+import { Git } from './git.ts';
+import { IgnoreRules } from './ignore-rules.ts';
+import type { Selection } from './included.ts';
+import { PathListing } from './listing.ts';
+import { packCommand, packInput } from './pack.ts';
+import { bytesOf, named, nameOf, textOf } from './paths.ts';
+import type { Totals } from './quota.ts';
+import { Scan } from './scan.ts';
+import type { Store } from './store.ts';
+import type { Tree } from './tree.ts';
+import type { Facts } from './user-repository.ts';
+import { type Scope, type Visitor, walk } from './walk.ts';
+
+/** Copies recent commits in. Hashing then finds most files stored already, and the user's `gc` cannot hurt a task. */
+export async function importHistory(store: Store, { common }: Tree, { history, partial }: Facts): Promise<void> {
+  const recent = await store.recent();
+  const held = recent.flatMap((record) => record.input);
+  const wanted = history.filter((id) => !held.includes(id) && !recent.some((record) => record.extra.includes(id)));
+  if (!common || wanted.length === 0) return;
+  const command = [...packCommand({ partial }), '--non-empty', join(store.objects, 'pack/pack')];
+  await store.git.borrowing(join(common, 'objects')).run(command, packInput(wanted, held));
+}
+
+async function scopeOf(git: Git, prefix: string, listing: string): Promise<Scope> {
+  await pipeline(git.stream(['ls-files', '-z']), createWriteStream(listing));
+  return { prefix, tracked: new PathListing(listing), rules: new IgnoreRules(git) };
+}
+
+export interface Capture extends Totals {
+  tree: string;
+  heldBack: string[];
+}
+
+export function capture(
+  store: Store,
+  { root, kind }: Tree,
+  selection: Selection,
+  nodeHome: string,
+  limits: Limits,
+): Promise<Capture> {
+  return withScratch(store.directory, async (scratch) => {
+    const scan = new Scan({ store, root, index: join(store.directory, 'index'), scratch, limits, isSlot: false });
+    const secrets: string[] = [];
+    const admit = (path: string): boolean => !(holdsPrivateKey(root, path) && secrets.push(path));
+    let nested = 0;
+    const visitor: Visitor = {
+      barred: new Set([bytesOf(relative(root, nodeHome))]),
+      file(path, tracked) {
+        if (tracked) scan.add(path);
+        else if (isNamedLikeCredential(path)) secrets.push(path);
+        else scan.add(path, admit);
+      },
+      async special(path) {
+        if (!/^\.git(ignore|attributes)$/.test(nameOf(path))) return;
+        throw new MeshError('bad_workspace', `${named([path])} is not a regular file, and would hang git. Remove it.`);
+      },
+      async repository(directory, holdsTracked) {
+        if (holdsTracked) return undefined;
+        const git = Git.users(join(root, textOf(directory)), '--git-dir=.git', '--work-tree=.');
+        // If that .git is broken, this is just a directory.
+        return scopeOf(git, directory, join(scratch, `nested-${nested++}`)).catch(() => undefined);
+      },
+      async ignored(path, isDirectory) {
+        await selection.offer(path, isDirectory);
+      },
+    };
+    const totals = await scan
+      .run(async () => {
+        const scope =
+          kind === 'plain'
+            ? { prefix: '', tracked: new PathListing(), rules: new IgnoreRules(scan.git) }
+            : await scopeOf(Git.users(root), '', join(scratch, 'tracked'));
+        await walk(root, scope, visitor);
+      })
+      .catch((error: unknown) => {
+        if (errnoOf(error) !== 'EACCES') throw error;
+        throw new MeshError(
+          'bad_workspace',
+          `Cannot read the tree (${messageOf(error)}). Fix the permissions, or ignore that path.`,
+        );
+      });
+    const heldBack: string[] = [];
+    for (const path of secrets) if (!(await selection.offer(path, false))) heldBack.push(textOf(path));
+    return { ...totals, tree: await scan.git.line(['write-tree']), heldBack };
+  });
+}
