@@ -85,9 +85,16 @@ export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
 
 /** An empty section counts as one with every default. */
 export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
-  return z.preprocess((input) => input ?? {}, z.strictObject(shape)).prefault({});
+  const known = Object.keys(shape);
+  const strict = z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === 'unrecognized_keys'
+        ? `unknown key. The keys here are ${known.join(', ')}`
+        : 'expected `key: value` lines',
+  });
+  return z.preprocess((input) => input ?? {}, strict).prefault({});
 }
 
 export function table<T>(key: z.ZodType<string>, value: z.ZodType<T>): z.ZodType<Record<string, T>> {
-  return z.preprocess((input) => input ?? {}, z.record(key, value)).prefault({});
+  return z.preprocess((input) => input ?? {}, z.record(key, value, 'expected `name: value` lines')).prefault({});
 }

@@ -1,0 +1,110 @@
+import type * as acp from '@agentclientprotocol/sdk';
+import { z } from 'zod';
+import type { Listener } from './acp-process.ts';
+import { readTextFile, writeTextFile } from './client-files.ts';
+import { describeToolCall } from './tool-action.ts';
+import type { Turn } from './turn.ts';
+
+const toolCall = z.looseObject({
+  toolCallId: z.string(),
+  title: z.string().nullish(),
+  kind: z.string().nullish(),
+  status: z.string().nullish(),
+  locations: z.array(z.looseObject({ path: z.string() })).nullish(),
+  content: z.array(z.looseObject({ type: z.string() })).nullish(),
+});
+
+// Updates of other kinds, and malformed ones, are skipped.
+const updateSchema = z.discriminatedUnion('sessionUpdate', [
+  z.object({
+    sessionUpdate: z.enum(['agent_message_chunk', 'agent_thought_chunk']),
+    content: z.object({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
+  }),
+  toolCall.extend({ sessionUpdate: z.enum(['tool_call', 'tool_call_update']) }),
+  z.object({
+    sessionUpdate: z.literal('plan'),
+    entries: z.array(z.object({ content: z.string(), status: z.string() })),
+  }),
+  z.object({
+    sessionUpdate: z.literal('usage_update'),
+    used: z.number(),
+    cost: z.object({ amount: z.number(), currency: z.string() }).nullish(),
+  }),
+]);
+
+/** Turns what an agent says and asks during one prompt into events and decisions. */
+export class TurnListener implements Listener {
+  /** The tool calls still open, each with its updates so far merged in. */
+  readonly calls = new Map<string, acp.ToolCallUpdate>();
+
+  constructor(
+    private readonly turn: Turn,
+    private readonly onActivity: () => void,
+  ) {}
+
+  update(raw: unknown): void {
+    this.onActivity();
+    const { output, report } = this.turn;
+    const update = updateSchema.safeParse(raw).data;
+    switch (update?.sessionUpdate) {
+      case 'agent_message_chunk': {
+        const { type, text, uri } = update.content;
+        if (text ?? uri) output.write('text', text ?? `${uri}`);
+        else if (type !== 'text') output.event({ type: 'notice', text: `The agent's ${type} content was left out.` });
+        break;
+      }
+      case 'agent_thought_chunk':
+        output.write('thought', update.content.text ?? '');
+        break;
+      case 'tool_call':
+      case 'tool_call_update':
+        this.#track(update as acp.ToolCallUpdate);
+        break;
+      case 'plan':
+        output.event({ type: 'plan', steps: update.entries });
+        break;
+      case 'usage_update':
+        report.usage = { ...report.usage, context_used: update.used, cost: update.cost ?? report.usage?.cost };
+    }
+  }
+
+  async permit(request: acp.RequestPermissionRequest, withdrawn: AbortSignal): Promise<acp.RequestPermissionResponse> {
+    // "Always" is never given: the agent would remember it beyond this task.
+    const once = request.options.filter((option) => option.kind === 'allow_once');
+    const question = {
+      ...describeToolCall(this.#merged(request.toolCall)),
+      choices: once.map((option) => option.name),
+    };
+    const choice = await this.turn.desk.ask(question, withdrawn);
+    this.onActivity();
+    // Some agents never report the end of a refused call.
+    if (choice === undefined) this.calls.delete(request.toolCall.toolCallId);
+    const option = choice === undefined ? request.options.find(({ kind }) => kind === 'reject_once') : once[choice];
+    if (!option || this.turn.control.signal.aborted) return { outcome: { outcome: 'cancelled' } };
+    return { outcome: { outcome: 'selected', optionId: option.optionId } };
+  }
+
+  readFile(request: acp.ReadTextFileRequest): Promise<acp.ReadTextFileResponse> {
+    const { desk, site, limits } = this.turn;
+    return desk.checkFileCall('read', request.path, () => readTextFile(site.boundary, request, limits.agent_frame));
+  }
+
+  writeFile(request: acp.WriteTextFileRequest): Promise<void> {
+    return this.turn.desk.checkFileCall('edit', request.path, () => writeTextFile(this.turn.site.boundary, request));
+  }
+
+  #merged(update: acp.ToolCallUpdate): acp.ToolCallUpdate {
+    const given = Object.entries(update).filter(([, value]) => value != null);
+    return { ...this.calls.get(update.toolCallId), ...Object.fromEntries(given), toolCallId: update.toolCallId };
+  }
+
+  #track(update: acp.ToolCallUpdate): void {
+    const id = update.toolCallId;
+    const [before, call] = [this.calls.get(id), this.#merged(update)];
+    const status = call.status ?? 'pending';
+    if (status === 'completed' || status === 'failed') this.calls.delete(id);
+    else this.calls.set(id, call);
+    if (before && before.status === call.status && before.title === call.title) return;
+    this.turn.output.event({ type: 'tool', id, title: call.title ?? '', kind: call.kind ?? 'other', status });
+  }
+}

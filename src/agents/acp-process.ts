@@ -1,0 +1,109 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import * as acp from '@agentclientprotocol/sdk';
+import { MeshError, messageOf } from '../base/errors.ts';
+import { VERSION } from '../base/version.ts';
+import type { AgentConfig } from '../config/agents.ts';
+import type { Limits } from '../config/schema.ts';
+import { acpStream } from './acp-stream.ts';
+import type { Child } from './child.ts';
+import { describeExit, Tail } from './exit.ts';
+
+/** Whoever is prompting a session hears what the agent says and asks in it. */
+export interface Listener {
+  update(update: unknown): void;
+  permit(request: acp.RequestPermissionRequest, withdrawn: AbortSignal): Promise<acp.RequestPermissionResponse>;
+  readFile(request: acp.ReadTextFileRequest): Promise<acp.ReadTextFileResponse>;
+  writeFile(request: acp.WriteTextFileRequest): Promise<void>;
+}
+
+const AUTH_REQUIRED = -32000;
+// After its output closes, an agent has this long to exit with a status of its own.
+const EXIT_GRACE_MS = 1000;
+
+/** One running ACP agent and the connection to it. */
+export class AcpProcess {
+  readonly listeners = new Map<string, Listener>();
+  capabilities: acp.AgentCapabilities = {};
+  readonly #connection: acp.ClientConnection;
+  readonly #stderr = new Tail();
+  readonly #ended: Promise<MeshError>;
+
+  constructor(
+    readonly agent: AgentConfig,
+    readonly child: Child,
+    limits: Limits,
+  ) {
+    child.stderr.setEncoding('utf8').on('data', (text: string) => this.#stderr.add(text));
+    const onUpdate = (params: unknown): void => {
+      const { sessionId = '', update } = (params ?? {}) as Partial<acp.SessionNotification>;
+      this.listeners.get(sessionId)?.update(update);
+    };
+    this.#connection = acp
+      .client({ name: 'a2a-mesh' })
+      .onRequest('session/request_permission', ({ params, signal }) => this.#listener(params).permit(params, signal))
+      .onRequest('fs/read_text_file', ({ params }) => this.#listener(params).readFile(params))
+      .onRequest('fs/write_text_file', ({ params }) => this.#listener(params).writeFile(params))
+      .connect(acpStream(child, limits, onUpdate));
+    this.#ended = this.#connection.closed.then(() => this.#explainEnd());
+  }
+
+  get alive(): boolean {
+    return !this.#connection.signal.aborted;
+  }
+
+  async initialize(): Promise<void> {
+    // File calls are answered but not advertised: some agents cannot create a file when they are.
+    const reply = await this.request('initialize', {
+      protocolVersion: acp.PROTOCOL_VERSION,
+      clientCapabilities: {},
+      clientInfo: { name: 'a2a-mesh', version: VERSION },
+    });
+    if (reply?.protocolVersion !== acp.PROTOCOL_VERSION) {
+      const versions = `ACP version ${reply?.protocolVersion}, and a2a-mesh speaks ${acp.PROTOCOL_VERSION}`;
+      throw new MeshError('agent_failed', `${this.agent.name} speaks ${versions}. Upgrade the older of the two.`);
+    }
+    this.capabilities = reply.agentCapabilities ?? {};
+  }
+
+  request<Method extends acp.AgentRequestMethod>(
+    method: Method,
+    params: acp.AgentRequestParamsByMethod[Method],
+  ): Promise<acp.AgentRequestResponsesByMethod[Method]>;
+  request(method: 'session/set_model', params: { sessionId: string; modelId: string }): Promise<unknown>;
+  async request(method: string, params: unknown): Promise<unknown> {
+    try {
+      return await this.#connection.agent.request(method, params);
+    } catch (error) {
+      throw error instanceof acp.RequestError || this.alive ? this.#explainRefusal(error) : await this.#ended;
+    }
+  }
+
+  cancel(sessionId: string): void {
+    this.#connection.agent.notify('session/cancel', { sessionId }).catch(() => undefined);
+  }
+
+  #listener({ sessionId }: { sessionId: string }): Listener {
+    const listener = this.listeners.get(sessionId);
+    if (!listener) throw acp.RequestError.invalidParams(undefined, 'no task is running in that session');
+    return listener;
+  }
+
+  #explainRefusal(error: unknown): MeshError {
+    const { name, preset } = this.agent;
+    const data = error instanceof acp.RequestError && error.data ? ` ${JSON.stringify(error.data)}` : '';
+    const said = `${messageOf(error)}${data}`.slice(0, 2000);
+    if (!(error instanceof acp.RequestError && error.code === AUTH_REQUIRED)) {
+      return new MeshError('agent_failed', `${name} reported an error: ${said}`);
+    }
+    const fix = preset?.loginHint ?? 'Log in to it, or put its key in its `env`.';
+    return new MeshError('agent_login', `${name} is not logged in (${said}). On its machine: ${fix}`);
+  }
+
+  async #explainEnd(): Promise<MeshError> {
+    const { reason } = this.#connection.signal;
+    if (!(reason instanceof MeshError)) await Promise.race([this.child.exited, pause(EXIT_GRACE_MS)]);
+    await this.child.kill();
+    if (reason instanceof MeshError) return reason;
+    return new MeshError('agent_crashed', describeExit(this.agent.name, await this.child.exited, this.#stderr));
+  }
+}

@@ -1,0 +1,71 @@
+import type { Readable, Writable } from 'node:stream';
+import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
+import { MeshError } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { nestsDeeperThan } from '../net/http.ts';
+
+const NEWLINE = 0x0a;
+
+function readMessage(line: Buffer): AnyMessage | undefined {
+  try {
+    const message = JSON.parse(line.toString());
+    return message?.jsonrpc === '2.0' ? message : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * An agent's stdio as a stream for the ACP SDK. Lines that are not protocol are skipped. Session updates go straight
+ * to `onUpdate`: the SDK would spend a turn of the event loop on each, and a long reply has tens of thousands.
+ */
+export function acpStream(
+  stdio: { stdin: Writable; stdout: Readable },
+  limits: Pick<Limits, 'agent_frame' | 'nesting'>,
+  onUpdate: (params: unknown) => void,
+): Stream {
+  const { stdin, stdout } = stdio;
+  const readable = new ReadableStream<AnyMessage>({
+    start(controller): void {
+      let [pieces, size]: [Buffer[], number] = [[], 0];
+      const refuse = (what: string): void => {
+        stdout.destroy();
+        controller.error(new MeshError('too_large', `The agent sent a message ${what}.`));
+      };
+      stdout.on('data', (chunk: Buffer) => {
+        for (let start = 0; start < chunk.length; ) {
+          const end = chunk.indexOf(NEWLINE, start);
+          const piece = chunk.subarray(start, end < 0 ? undefined : end);
+          size += piece.length;
+          if (size > limits.agent_frame) return refuse(`of over ${limits.agent_frame} bytes (limits.agent_frame)`);
+          if (end < 0) return void pieces.push(piece);
+          const line = pieces.length > 0 ? Buffer.concat([...pieces, piece]) : piece;
+          [pieces, size, start] = [[], 0, end + 1];
+          if (nestsDeeperThan(line, limits.nesting)) {
+            if (!line.includes('"jsonrpc"')) continue;
+            return refuse(`nested deeper than ${limits.nesting} levels (limits.nesting)`);
+          }
+          const message = readMessage(line);
+          if (message && 'method' in message && message.method === 'session/update') onUpdate(message.params);
+          else if (message) controller.enqueue(message);
+        }
+        if ((controller.desiredSize ?? 0) < -1000) stdout.pause();
+      });
+      stdout.once('end', () => controller.close());
+    },
+    pull: () => void stdout.resume(),
+    cancel: () => void stdout.removeAllListeners('data').removeAllListeners('end').resume(),
+  });
+  // A dead agent is reported by its exit, which says more than a broken pipe.
+  stdin.on('error', () => undefined);
+  const writable = new WritableStream<AnyMessage>({
+    write(message): void {
+      if (!stdin.writableCorked) {
+        stdin.cork();
+        process.nextTick(() => stdin.uncork());
+      }
+      stdin.write(`${JSON.stringify(message)}\n`);
+    },
+  });
+  return { readable, writable };
+}

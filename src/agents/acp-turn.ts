@@ -1,0 +1,84 @@
+import { setTimeout as pause } from 'node:timers/promises';
+import { MeshError } from '../base/errors.ts';
+import { TurnListener } from './acp-listener.ts';
+import type { AcpProcess } from './acp-process.ts';
+import { setModel } from './models.ts';
+import type { Session } from './sessions.ts';
+import { LONGEST_TIMER_MS, orAbort, type Turn } from './turn.ts';
+
+// Real agents stop within 60 ms. The wait lets them save the conversation before their process is ended.
+const CANCEL_GRACE_MS = 1000;
+
+const CUT_SHORT: Record<string, string> = {
+  max_tokens: 'reached its token limit before it finished',
+  max_turn_requests: 'reached its limit of model calls before it finished',
+  refusal: 'refused to go on',
+  cancelled: 'stopped before it finished',
+};
+
+/** Sends the prompt to a warm ACP agent, in the conversation's session. */
+export async function runPrompt(turn: Turn): Promise<void> {
+  const { task, agent, site, warm, desk, control } = turn;
+  const { signal } = control;
+  let silence: NodeJS.Timeout | undefined;
+  const listener = new TurnListener(turn, () => silence?.refresh());
+  const onSilence = (): void => {
+    if (listener.calls.size > 0 || desk.waiting || !warm.spawned) return void silence?.refresh();
+    const limit = `${agent.idle_timeout / 1000} s (agents.${agent.name}.idle_timeout)`;
+    control.abort(new MeshError('timeout', `${agent.name} was silent for ${limit}, so it was stopped.`));
+  };
+  silence = setTimeout(onSilence, Math.min(agent.idle_timeout, LONGEST_TIMER_MS));
+  try {
+    const connecting = warm.connect(agent, turn.limits, (stop) => turn.spawn(agent.args, site.boundary, stop));
+    const { process, sessions } = await orAbort(connecting, signal);
+    const session = await orAbort(sessions.open(turn.cwd, turn.session), signal);
+    session.onClose = site.tidy;
+    if (turn.session !== undefined && turn.session !== session.id) {
+      turn.output.event({
+        type: 'notice',
+        text: `${agent.name} could not load the earlier conversation, so it starts afresh.`,
+      });
+    }
+    task.note({ session: session.id });
+    try {
+      const model = task.spec.model ?? agent.model;
+      if (model) await orAbort(setModel(process, session.id, session.models, model), signal);
+      turn.report.model = session.models.current;
+      const before = site.exclusive ? await process.child.processes() : undefined;
+      process.listeners.set(session.id, listener);
+      await prompt(turn, process, session).finally(() => before && process.child.killAllBut(before));
+    } finally {
+      process.listeners.delete(session.id);
+      sessions.park(session);
+    }
+  } finally {
+    clearTimeout(silence);
+    silence = undefined;
+    if (signal.aborted) await warm.retire();
+  }
+}
+
+async function prompt(turn: Turn, process: AcpProcess, session: Session): Promise<void> {
+  const { agent, desk, control } = turn;
+  control.signal.throwIfAborted();
+  const prompting = process.request('session/prompt', {
+    sessionId: session.id,
+    prompt: [{ type: 'text', text: turn.prompt }],
+  });
+  const reply = await orAbort(prompting, control.signal).catch(async (error) => {
+    if (!control.signal.aborted) throw error;
+    process.cancel(session.id);
+    await Promise.race([prompting.catch(() => undefined), pause(CANCEL_GRACE_MS)]);
+    throw error;
+  });
+  const tokens = (reply as { usage?: { totalTokens?: unknown } } | null)?.usage?.totalTokens;
+  if (typeof tokens === 'number') turn.report.usage = { ...turn.report.usage, tokens };
+  if (reply?.stopReason === 'end_turn') return;
+  if (reply?.stopReason === 'cancelled' && desk.lastDenial) {
+    throw new MeshError('denied', `${agent.name} stopped when a request was refused: ${desk.lastDenial}.`);
+  }
+  throw new MeshError(
+    'agent_failed',
+    `${agent.name} ${CUT_SHORT[reply?.stopReason] ?? 'stopped for no known reason'}.`,
+  );
+}

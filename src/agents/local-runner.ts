@@ -1,0 +1,180 @@
+// The runner for this node's own agents: their queues, slots, processes and permissions.
+import { addAbortSignal } from 'node:stream';
+import { setTimeout as pause } from 'node:timers/promises';
+import { failureOf, MeshError } from '../base/errors.ts';
+import type { AgentConfig } from '../config/agents.ts';
+import type { Guard } from '../net/guard.ts';
+import { capMode } from '../policy/permissions.ts';
+import type { Answer, Ended } from '../tasks/event.ts';
+import { receivedOf } from '../tasks/received.ts';
+import type { Offer, Runner } from '../tasks/runner.ts';
+import type { Task } from '../tasks/task.ts';
+import { noSuchApproval } from './desk.ts';
+import { Execution, type ExecutionParts } from './execution.ts';
+import { Queue } from './queue.ts';
+import { LONGEST_TIMER_MS } from './turn.ts';
+
+export interface LocalParts extends ExecutionParts {
+  agents: AgentConfig[];
+  guard: Guard;
+  self: Pick<Offer, 'key' | 'node' | 'labels' | 'projects'>;
+}
+
+interface Line {
+  agent: AgentConfig;
+  queue: Queue;
+  open: number;
+  /** When its tasks of the last minute came. */
+  arrivals: number[];
+}
+
+const RETRY_TRANSFER_MS = 200;
+
+export class LocalRunner implements Runner {
+  readonly #lines: Map<string, Line>;
+  readonly #running = new Map<string, { execution: Execution; done: Promise<void> }>();
+  #stopping = false;
+
+  constructor(private readonly parts: LocalParts) {
+    this.#lines = new Map(
+      parts.agents.map((agent) => [agent.name, { agent, queue: new Queue(agent.max_tasks), open: 0, arrivals: [] }]),
+    );
+  }
+
+  offers(): Offer[] {
+    return [...this.#lines.values()].map(({ agent: { name, description, max_tasks }, open }) => ({
+      ...this.parts.self,
+      agent: name,
+      description,
+      max_tasks,
+      local: true,
+      healthy: true,
+      load: open,
+    }));
+  }
+
+  async run(task: Task): Promise<Ended | undefined> {
+    const line = this.#lines.get(task.spec.agent);
+    const execution = new Execution(task, this.parts);
+    if (task.progress.started) return void (await execution.salvage(line?.agent));
+    if (task.facts.cancelRequested) return void (await execution.end(execution.control.signal.reason));
+    if (line) line.open++;
+    try {
+      const refusal = await this.#judge(task, line);
+      if (refusal || !line) return refusal;
+      await this.#wait(execution, line).catch((error) => execution.end(error));
+      return undefined;
+    } finally {
+      if (line) line.open--;
+    }
+  }
+
+  async answer(task: Task, answer: Answer, by: string): Promise<void> {
+    const desk = this.#running.get(task.id)?.execution.desk;
+    if (!desk) throw noSuchApproval(answer.approval);
+    desk.answer(answer, by);
+    await task.durable();
+  }
+
+  running(): Task[] {
+    return [...this.#running.values()].map(({ execution }) => execution.task);
+  }
+
+  /** Starts nothing more, gives running tasks `graceMs` to end, and fails the rest. The queue is kept for next time. */
+  async stop(graceMs: number): Promise<void> {
+    this.#stopping = true;
+    const running = [...this.#running.values()];
+    const ended = Promise.allSettled(running.map(({ done }) => done));
+    for (const { execution } of running) execution.desk?.close('the node is stopping');
+    await Promise.race([ended, pause(Math.min(graceMs, LONGEST_TIMER_MS))]);
+    const stopped = new MeshError(
+      'node_stopped',
+      `The node ${this.parts.self.node} was stopped while this task was running.`,
+    );
+    for (const { execution } of running) execution.stop(stopped, 'the node is stopping');
+    await ended;
+    await this.parts.pool.stop();
+  }
+
+  async #judge(task: Task, line: Line | undefined): Promise<Ended | undefined> {
+    // One that has events was admitted before a restart.
+    if (line && task.progress.seq > 0) return undefined;
+    const record = (outcome: 'allowed' | 'denied', reason: string): void =>
+      this.parts.audit.record(task, line?.agent.trust, {
+        action: 'task',
+        detail: task.spec.title,
+        outcome,
+        decided_by: 'policy',
+        reason,
+      });
+    try {
+      const mode = this.#admit(task, line);
+      const { archive } = task.spec;
+      for (const url of archive ? [archive.in_url, archive.out_url] : []) if (url) await this.parts.guard.check(url);
+      record('allowed', `permissions: ${mode}`);
+      return undefined;
+    } catch (error) {
+      record('denied', failureOf(error).message);
+      return { type: 'ended', state: 'rejected', error: failureOf(error) };
+    }
+  }
+
+  /** Returns the permission mode that the task will have. */
+  #admit(task: Task, line: Line | undefined): string {
+    const { self, config, launcher } = this.parts;
+    const address = `${task.spec.agent}@${self.node}`;
+    if (!line) throw new MeshError('unknown_agent', `There is no agent at ${address} any more.`);
+    if (this.#stopping)
+      throw new MeshError('node_stopped', `${self.node} is stopping. Send the task once it is up again.`);
+    const { agent, open } = line;
+    if (open > agent.max_tasks + config.limits.queued_tasks) {
+      throw new MeshError('queue_full', `${address} has a full queue (limits.queued_tasks). Try again later.`);
+    }
+    const mode = capMode(task.spec.permissions, agent, launcher.confines(agent));
+    if (agent.requests_per_minute) {
+      line.arrivals = line.arrivals.filter((time) => time > performance.now() - 60_000);
+      if (line.arrivals.length >= agent.requests_per_minute) {
+        const limit = `${agent.requests_per_minute} tasks a minute (agents.${agent.name}.requests_per_minute)`;
+        throw new MeshError('rate_limited', `${address} takes ${limit}. Try again later.`);
+      }
+      line.arrivals.push(performance.now());
+    }
+    return mode;
+  }
+
+  async #wait(execution: Execution, { agent, queue }: Line): Promise<void> {
+    const { task, control } = execution;
+    const conversation = `${task.record.origin} ${task.spec.door} ${task.spec.context}`;
+    // The tree is fetched before the task queues, so that the origin is free to go away.
+    if (task.spec.tree) await this.#fetchTree(task, control.signal);
+    // A caller who sent an archive waits to hear that its URLs were accepted.
+    if (task.progress.seq === 0 && (task.spec.archive || !queue.hasPlaceFor(conversation)))
+      task.append({ type: 'queued' });
+    await queue.enter(conversation, control.signal);
+    if (this.#stopping) return;
+    const done = execution.run(agent);
+    this.#running.set(task.id, { execution, done });
+    await done.finally(() => {
+      this.#running.delete(task.id);
+      queue.leave(conversation);
+    });
+  }
+
+  async #fetchTree(task: Task, signal: AbortSignal): Promise<void> {
+    const { trees, changes, origins } = this.parts;
+    for (;;) {
+      if (!task.askedHere) await origins.whenUp(task.record.origin, signal);
+      try {
+        return await trees.receive(receivedOf(task), async (request) =>
+          addAbortSignal(
+            signal,
+            task.askedHere ? changes.serve(task, request) : await origins.fetchSnapshot(task, request),
+          ),
+        );
+      } catch (error) {
+        if (failureOf(error).code !== 'peer_down') throw error;
+        await pause(RETRY_TRANSFER_MS, undefined, { signal });
+      }
+    }
+  }
+}

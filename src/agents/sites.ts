@@ -1,0 +1,106 @@
+import { createHash } from 'node:crypto';
+import { mkdirSync, rmdirSync } from 'node:fs';
+import { rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { MeshError } from '../base/errors.ts';
+import type { AgentConfig } from '../config/agents.ts';
+import type { Journal } from '../tasks/journal.ts';
+import { receivedOf } from '../tasks/received.ts';
+import type { Facts, Task } from '../tasks/task.ts';
+import { type ArchiveParts, archiveSite, keptArchive } from './archive-site.ts';
+import type { Site } from './site.ts';
+import type { Slots } from './slots.ts';
+import { type TreeParts, treeSite } from './tree-site.ts';
+
+export interface SitesParts extends ArchiveParts, TreeParts {
+  scratch: string;
+  slots: Slots;
+  journal: Journal;
+}
+
+export type Whereabouts = Pick<Facts, 'slot' | 'scratch' | 'session'>;
+
+/** Finds each task its site: a slot if it brings files, else the directory of its agent's shared process. */
+export class Sites {
+  constructor(private readonly parts: SitesParts) {}
+
+  /** Where this task's conversation last ran on this node. */
+  whereabouts(task: Task): Whereabouts {
+    if (task.progress.started) return task.facts;
+    for (const earlier of this.#conversation(task)) {
+      if (earlier.facts.session ?? earlier.facts.slot ?? earlier.facts.scratch) return earlier.facts;
+    }
+    return {};
+  }
+
+  /** Returns the facts that will lead the conversation, or crash recovery, back to the site. */
+  async take(
+    task: Task,
+    agent: AgentConfig | undefined,
+    last: Whereabouts,
+    signal: AbortSignal,
+  ): Promise<[Site, Whereabouts]> {
+    const { tree, archive, agent: name } = task.spec;
+    if (!tree && !archive) {
+      const scratch = last.scratch ?? task.id;
+      return [this.#sharedSite(name, agent?.working_dir, scratch), { scratch }];
+    }
+    const project = createHash('sha256').update(`${task.record.origin} ${tree?.project}`).digest('hex').slice(0, 12);
+    const family = `${name}-${project}`;
+    const wanted = last.slot?.startsWith(`${family}-`) ? last.slot : undefined;
+    if (wanted && this.parts.slots.isHeld(wanted)) {
+      task.append({ type: 'notice', text: "Waiting for another task to leave this conversation's slot." });
+    }
+    const slot = await this.parts.slots.take(family, tree?.name ?? 'workspace', wanted, signal);
+    const site = archive
+      ? archiveSite(task, archive, project, slot, this.parts)
+      : treeSite(task, project, slot, this.parts);
+    return [site, { slot: slot.name }];
+  }
+
+  async forget(task: Task): Promise<void> {
+    if (task.spec.tree) await this.parts.trees.forget(receivedOf(task));
+    if (task.spec.archive) await rm(keptArchive(this.parts.kept, task), { force: true });
+    const { scratch } = task.facts;
+    if (!scratch) return;
+    for (const other of this.#conversation(task)) if (other.facts.scratch === scratch || !other.closed) return;
+    await rm(join(this.parts.scratch, task.spec.agent, scratch), { recursive: true, force: true });
+  }
+
+  *#conversation(task: Task): Generator<Task> {
+    for (const other of this.parts.journal.conversation(task.record.origin, task.spec)) {
+      if (other.id !== task.id && other.runsHere && other.spec.agent === task.spec.agent) yield other;
+    }
+  }
+
+  #sharedSite(agent: string, workingDirectory: string | undefined, scratch: string): Site {
+    const boundary = workingDirectory ?? join(this.parts.scratch, agent);
+    const root = workingDirectory ?? join(boundary, scratch);
+    return {
+      key: `shared/${agent}`,
+      exclusive: false,
+      boundary,
+      root,
+      launch: { project: 'shared', readable: [], mounts: [], env: {} },
+      async open(): Promise<string> {
+        if (!workingDirectory) mkdirSync(root, { recursive: true });
+        else if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
+          throw new MeshError(
+            'bad_config',
+            `${root} is not a directory. Create it, or change agents.${agent}.working_dir.`,
+          );
+        }
+        return root;
+      },
+      close: async () => ({}),
+      tidy(): void {
+        try {
+          if (!workingDirectory) rmdirSync(root);
+        } catch {
+          // It holds the agent's files, which stay for as long as the task is kept.
+        }
+      },
+      release: () => undefined,
+    };
+  }
+}

@@ -1,0 +1,41 @@
+import type { AgentConfig } from '../config/agents.ts';
+import type { Limits } from '../config/schema.ts';
+import type { Ending } from '../tasks/event.ts';
+import type { Task } from '../tasks/task.ts';
+import type { Child } from './child.ts';
+import type { Desk } from './desk.ts';
+import type { Output } from './output.ts';
+import type { Site } from './site.ts';
+import type { Warm } from './warm.ts';
+
+/** What an agent needs to take one prompt. A turn that does not succeed throws. */
+export interface Turn {
+  task: Task;
+  agent: AgentConfig;
+  prompt: string;
+  site: Site;
+  cwd: string;
+  /** The conversation's ACP session so far. */
+  session: string | undefined;
+  warm: Warm;
+  output: Output;
+  desk: Desk;
+  limits: Limits;
+  /** Aborted on a cancel, a time-out or a shutdown. */
+  control: AbortController;
+  /** Filled in as the turn learns of it, since it belongs in the ending even after a failure. */
+  report: Pick<Ending, 'exit_code' | 'model' | 'usage'>;
+  spawn(args: string[], cwd: string, signal: AbortSignal): Promise<Child>;
+}
+
+/** Rejects with the signal's reason as soon as it aborts. */
+export function orAbort<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    work.then(resolve, reject);
+    if (signal.aborted) reject(signal.reason);
+    else signal.addEventListener('abort', () => reject(signal.reason));
+  });
+}
+
+/** A longer delay would make Node fire the timer at once. */
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;

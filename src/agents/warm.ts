@@ -1,0 +1,104 @@
+import type { AgentConfig } from '../config/agents.ts';
+import type { Limits } from '../config/schema.ts';
+import type { AcpProcess } from './acp-process.ts';
+import type { Child } from './child.ts';
+import { Sessions } from './sessions.ts';
+
+export interface Running {
+  process: AcpProcess;
+  sessions: Sessions;
+}
+
+/** The life of one warm process: started by its first user, shared by later ones, and ended by the last. */
+export class Warm {
+  lastUsed = performance.now();
+  /** False while it waits for room in the pool. */
+  spawned = false;
+  readonly ended: Promise<void>;
+  #markEnded = (): void => undefined;
+  #users = 0;
+  #retired = false;
+  #child: Promise<Child> | undefined;
+  #starting: Promise<Running> | undefined;
+  #running: Running | undefined;
+  readonly #predecessorEnded: Promise<void> | undefined;
+  readonly #stop = new AbortController();
+
+  constructor(
+    predecessor: Warm | undefined,
+    private readonly onIdle: () => void,
+  ) {
+    this.#predecessorEnded = predecessor?.ended;
+    this.ended = new Promise((resolve) => {
+      this.#markEnded = resolve;
+    });
+  }
+
+  get usable(): boolean {
+    return !this.#retired && !this.#running?.sessions.clogged && this.#running?.process.alive !== false;
+  }
+
+  get idle(): boolean {
+    return this.#users === 0;
+  }
+
+  hold(): this {
+    this.#users++;
+    return this;
+  }
+
+  release(): void {
+    this.lastUsed = performance.now();
+    if (--this.#users > 0) return;
+    if (this.usable && this.#running) this.onIdle();
+    else void this.end();
+  }
+
+  connect(agent: AgentConfig, limits: Limits, spawn: (signal: AbortSignal) => Promise<Child>): Promise<Running> {
+    this.#starting ??= this.#start(agent, limits, spawn).catch((error) => {
+      this.#retired = true;
+      throw error;
+    });
+    return this.#starting;
+  }
+
+  /** Runs `work` while nothing of the agent's can touch its directory. */
+  async paused<T>(work: () => Promise<T>): Promise<T> {
+    await this.#predecessorEnded;
+    if (!this.usable) await this.end();
+    return this.usable && this.#running ? this.#running.process.child.whilePaused(work) : work();
+  }
+
+  /** It takes no new work, and ends at once unless another task is using it. */
+  async retire(): Promise<void> {
+    this.#retired = true;
+    if (this.#users <= 1) await this.end();
+  }
+
+  sweep(idleMs: number): void {
+    if (this.idle && performance.now() - this.lastUsed > idleMs) this.#retired = true;
+    else this.#running?.sessions.closeIdleFor(idleMs);
+    if (this.idle && !this.usable) void this.end();
+  }
+
+  async end(): Promise<void> {
+    this.#retired = true;
+    this.#stop.abort();
+    const child = await this.#child?.catch(() => undefined);
+    await child?.kill();
+    this.#running?.sessions.drop();
+    this.#markEnded();
+  }
+
+  async #start(agent: AgentConfig, limits: Limits, spawn: (signal: AbortSignal) => Promise<Child>): Promise<Running> {
+    this.#child = spawn(this.#stop.signal);
+    // Loaded on first use, while the agent starts: a node that only sends tasks never pays for the ACP SDK.
+    const [child, { AcpProcess }] = await Promise.all([this.#child, import('./acp-process.ts')]);
+    this.spawned = true;
+    const process = new AcpProcess(agent, child, limits);
+    await process.initialize();
+    this.#running = { process, sessions: new Sessions(process) };
+    void child.exited.then(() => (this.idle ? this.end() : undefined));
+    return this.#running;
+  }
+}

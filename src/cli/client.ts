@@ -1,0 +1,73 @@
+import { readFileSync } from 'node:fs';
+import { type IncomingMessage, request } from 'node:http';
+import { connect, type Socket } from 'node:net';
+import { errnoOf, type Failure, MeshError } from '../base/errors.ts';
+import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
+
+/** The operator API of the node in a home, over that home's socket. */
+export class Client {
+  constructor(readonly home: Home) {}
+
+  async get<T>(path: string): Promise<T> {
+    return this.#read(await this.open(path));
+  }
+
+  async post<T>(path: string, body: object = {}): Promise<T> {
+    return this.#read(await this.open(path, body));
+  }
+
+  async isUp(): Promise<boolean> {
+    return this.get('/live').then(
+      () => true,
+      () => false,
+    );
+  }
+
+  /** A response whose body the caller reads. A refusal is thrown as the node's own error. */
+  async open(path: string, body?: object): Promise<IncomingMessage> {
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      const contact: Contact = JSON.parse(readFileSync(this.home.contact, 'utf8'));
+      const headers = { authorization: `Bearer ${contact.credential}`, 'content-type': 'application/json' };
+      request({ path, method: body ? 'POST' : 'GET', headers, createConnection: () => this.#connect() }, resolve)
+        .on('error', reject)
+        .end(body && JSON.stringify(body));
+    }).catch((error) => {
+      throw this.#unreachable(error);
+    });
+    if (response.statusCode === 200) return response;
+    const { error } = await this.#read<{ error: Failure }>(response);
+    throw new MeshError(error.code, error.message);
+  }
+
+  /** By a relative path, since a socket's whole path may be at most about 100 bytes. */
+  #connect(): Socket {
+    const here = process.cwd();
+    process.chdir(this.home.directory);
+    const socket = connect(SOCKET_NAME);
+    process.chdir(here);
+    return socket;
+  }
+
+  async #read<T>(response: IncomingMessage): Promise<T> {
+    const chunks: Buffer[] = [];
+    try {
+      for await (const chunk of response) chunks.push(chunk);
+    } catch (error) {
+      throw this.#unreachable(error);
+    }
+    return JSON.parse(Buffer.concat(chunks).toString());
+  }
+
+  #unreachable(error: unknown): MeshError {
+    const code = errnoOf(error);
+    const what =
+      code === 'ENOENT' || code === 'ECONNREFUSED' ? 'No node is running' : `The node did not answer (${code})`;
+    return new MeshError('node_down', `${what} in ${this.home.directory}. Start it with \`a2a-mesh up --detach\`.`);
+  }
+}
+
+/** `last` depends on where the caller stands. */
+export function taskPath(name: string, action = ''): string {
+  const query = name === 'last' ? `?cwd=${encodeURIComponent(process.cwd())}` : '';
+  return `/api/tasks/${encodeURIComponent(name)}${action}${query}`;
+}

@@ -1,0 +1,46 @@
+import { text } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import { failureOf } from '../../base/errors.ts';
+import type { ApplyRequest } from '../../doors/operator/task-routes.ts';
+import type { TaskView } from '../../tasks/view.ts';
+import { type Client, taskPath } from '../client.ts';
+import { EXIT, exitCodeOf, type Invocation } from '../command.ts';
+import { describeChanges, some } from '../report.ts';
+import { oneLine, print, printJson, say, visible } from '../terminal.ts';
+
+/** Returns the task as it then stands. Changes that must wait are no error, but they set the exit code. */
+export async function tryToApply(client: Client, name: string, request: ApplyRequest): Promise<TaskView> {
+  try {
+    const { marked, ...task } = await client.post<TaskView & { marked: string[] }>(taskPath(name, '/apply'), request);
+    if (marked.length > 0) say(`Resolve the conflict markers in: ${some(marked.map(oneLine)).join(', ')}`);
+    return task;
+  } catch (error) {
+    const failure = failureOf(error);
+    if (exitCodeOf(failure) !== EXIT.notApplied) throw error;
+    say(failure.message);
+    process.exitCode = EXIT.notApplied;
+    return client.get(taskPath(name));
+  }
+}
+
+export async function apply({ client, args, options, show }: Invocation<ApplyRequest>): Promise<void> {
+  const { markers, branch, discard } = options;
+  const task = await tryToApply(client, args[0] ?? '', { markers, branch, discard, reviewed: true });
+  const wroteBranch = branch !== undefined && !process.exitCode;
+  show(task, () =>
+    print(wroteBranch ? `Wrote branch ${branch}. Your tree is as it was.` : describeChanges(task).join('\n')),
+  );
+}
+
+export async function undo({ client, args, show }: Invocation): Promise<void> {
+  const task = await client.post<TaskView>(taskPath(args[0] ?? '', '/undo'));
+  show(task, () => print(describeChanges(task).join('\n')));
+}
+
+export async function diff({ client, args, json }: Invocation): Promise<void> {
+  const patch = await client.open(taskPath(args[0] ?? '', '/diff'));
+  if (json) return printJson({ diff: await text(patch) });
+  // A pipe gets the exact bytes, which `git apply` needs.
+  if (!process.stdout.isTTY) return pipeline(patch, process.stdout);
+  for await (const chunk of patch.setEncoding('utf8')) process.stdout.write(visible(chunk.replaceAll('\r\n', '\n')));
+}

@@ -1,0 +1,82 @@
+import { resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { MeshError } from '../../base/errors.ts';
+import type { RunRequest } from '../../doors/operator/task-routes.ts';
+import type { TaskView } from '../../tasks/view.ts';
+import { taskPath } from '../client.ts';
+import { EXIT, type Invocation } from '../command.ts';
+import { Follower } from '../follow.ts';
+import { addressOf, describeChanges, some } from '../report.ts';
+import { oneLine, print, printJson, say, shortId } from '../terminal.ts';
+import { tryToApply } from './changes.ts';
+
+interface RunOptions extends Pick<RunRequest, 'include' | 'continue' | 'permissions' | 'model' | 'timeout' | 'retry'> {
+  workspace?: string | false;
+  apply: boolean;
+  detach?: boolean;
+}
+
+async function promptOf(words: string[]): Promise<string> {
+  if (words.length > 0) return words.join(' ');
+  if (process.stdin.isTTY) say('Type the prompt, then Ctrl-D.');
+  return text(process.stdin);
+}
+
+async function conclude({ client, json }: Invocation, task: TaskView): Promise<void> {
+  if (json) printJson(await client.get(taskPath(task.id)));
+  if (task.error) say(`Task ${shortId(task.id)} failed: ${task.error.message}`);
+  if (task.state === 'canceled') say(`Task ${shortId(task.id)} was cancelled.`);
+  for (const line of describeChanges(task)) say(line);
+  if (task.state !== 'completed') process.exitCode = task.state === 'canceled' ? EXIT.cancelled : EXIT.failed;
+}
+
+/** The first Ctrl-C cancels the task, even one that is still being sent. The second only leaves. */
+function cancelOnInterrupt(invocation: Invocation, current: () => Promise<TaskView>): void {
+  const cancel = async (): Promise<void> => {
+    const task = await invocation.client.post<TaskView>(taskPath((await current()).id, '/cancel'));
+    if (!task.cancel_pending) return;
+    say(`The cancel is stored, and ${task.node} will get it as soon as it can.`);
+    if (invocation.json) printJson(task);
+    process.exit(EXIT.cancelled);
+  };
+  process.once('SIGINT', () => {
+    say('Cancelling. Ctrl-C again leaves without waiting.');
+    // If the task ended first, or the node has gone, the stream says so.
+    cancel().catch(() => undefined);
+  });
+}
+
+export async function run(invocation: Invocation<RunOptions>): Promise<void> {
+  const { client, json, args, options, show } = invocation;
+  const { workspace, include, permissions, model, timeout, retry } = options;
+  const [address = '', ...words] = args;
+  if (workspace === false && include)
+    throw new MeshError('bad_request', '--include sends files, so it cannot go with --no-workspace.');
+  const sending = client.post<TaskView>('/api/tasks', {
+    ...{ address, include, permissions, model, timeout, retry },
+    prompt: await promptOf(words),
+    cwd: process.cwd(),
+    workspace: typeof workspace === 'string' ? resolve(workspace) : workspace !== false,
+    continue: options.continue,
+  } satisfies RunRequest);
+  let follower: Follower | undefined;
+  cancelOnInterrupt(invocation, async () => follower?.task ?? sending);
+
+  const sent = await sending;
+  say(`Task ${shortId(sent.id)} goes to ${addressOf(sent)}${sent.project ? ` with ${oneLine(sent.project)}` : ''}.`);
+  if (sent.held_back.length > 0) {
+    say(`Held back, as they look like secrets (--include sends them): ${some(sent.held_back.map(oneLine)).join(', ')}`);
+  }
+  if (options.detach) return show({ ...sent, reply: '' }, () => print(sent.id));
+
+  follower = new Follower(client, sent, json);
+  const task = await follower.follow();
+  const applies = options.apply && task.state === 'completed' && task.changes?.status === 'waiting';
+  await conclude(invocation, applies ? await tryToApply(client, task.id, {}) : task);
+}
+
+export async function attach(invocation: Invocation): Promise<void> {
+  const { client, args, json } = invocation;
+  const task = await client.get<TaskView>(taskPath(args[0] ?? ''));
+  await conclude(invocation, await new Follower(client, task, json).follow());
+}

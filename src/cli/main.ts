@@ -1,0 +1,24 @@
+#!/usr/bin/env node
+// The `a2a-mesh` command: a client of the operator API. Only `up` loads the node itself.
+import { CommanderError } from 'commander';
+import { errnoOf, type Failure, failureOf } from '../base/errors.ts';
+import { EXIT, exitCodeOf } from './command.ts';
+import { createProgram } from './program.ts';
+import { printJson, say } from './terminal.ts';
+
+// A reader that has gone, such as `head` or a closed terminal, only detaches.
+process.stdout.on('error', (error) => process.exit(errnoOf(error) === 'EPIPE' ? EXIT.done : EXIT.failed));
+process.stderr.on('error', () => undefined);
+
+try {
+  await createProgram().parseAsync();
+} catch (error) {
+  // Commander has already printed its own complaints, and its help.
+  const isUsage = error instanceof CommanderError;
+  if (!isUsage || error.exitCode !== 0) {
+    const failure: Failure = isUsage ? { code: 'bad_request', message: error.message } : failureOf(error);
+    if (process.argv.includes('--json')) printJson({ error: failure });
+    else if (!isUsage) say(`a2a-mesh: ${failure.message}`);
+    process.exitCode = exitCodeOf(failure);
+  }
+}

@@ -1,0 +1,136 @@
+import { Command, Option } from 'commander';
+import { VERSION } from '../base/version.ts';
+import { findHome } from '../config/home.ts';
+import { PERMISSION_MODES } from '../config/modes.ts';
+import { Client } from './client.ts';
+import type { Invocation } from './command.ts';
+import { printJson } from './terminal.ts';
+
+// Each command's options are declared here and typed where they are read.
+type Action = (invocation: Invocation<never>) => Promise<void>;
+
+const up = (): Promise<typeof import('./commands/up.ts')> => import('./commands/up.ts');
+const node = (): Promise<typeof import('./commands/node.ts')> => import('./commands/node.ts');
+const mesh = (): Promise<typeof import('./commands/mesh.ts')> => import('./commands/mesh.ts');
+const run = (): Promise<typeof import('./commands/run.ts')> => import('./commands/run.ts');
+const tasks = (): Promise<typeof import('./commands/tasks.ts')> => import('./commands/tasks.ts');
+const changes = (): Promise<typeof import('./commands/changes.ts')> => import('./commands/changes.ts');
+const control = (): Promise<typeof import('./commands/control.ts')> => import('./commands/control.ts');
+const demo = (): Promise<typeof import('./commands/demo.ts')> => import('./commands/demo.ts');
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+const CONFIG: [string, string] = ['--config <file>', 'read this config instead of config.yaml in the home'];
+
+/** Every command. Each loads its code only when it is called. */
+export function createProgram(): Command {
+  const program = new Command('a2a-mesh')
+    .description('Make your machines one private pool of coding agents.')
+    .version(VERSION)
+    .option('--home <dir>', "the node's home (default: $A2A_MESH_HOME, else ~/.a2a-mesh)")
+    .option(...CONFIG)
+    .option('--json', 'print one JSON value, and never prompt')
+    .configureHelp({ showGlobalOptions: true })
+    .exitOverride()
+    .addHelpText('after', '\nA task is named by its id, a unique start of it, or `last`.');
+
+  function add<Name extends string>(
+    usage: `${Name} ${string}` | Name,
+    summary: string,
+    load: () => Promise<Record<Name, Action>>,
+  ): Command {
+    const command = program.command(usage).description(summary);
+    return command.action(async () => {
+      const options = command.optsWithGlobals();
+      const [home, json] = [findHome(options.home), options.json === true];
+      const show: Invocation['show'] = (value, forPeople) => (json ? printJson(value) : forPeople());
+      const action = (await load())[command.name() as Name];
+      await action({ args: command.args, options: options as never, json, home, client: new Client(home), show });
+    });
+  }
+
+  program.commandsGroup('Node:');
+  add('up', "start this machine's node", up).option(
+    '-d, --detach',
+    'run it in the background, and return once it is ready',
+  );
+  add('down', 'stop the node, once its running tasks end', node).option(
+    '--now',
+    'fail running tasks instead of waiting',
+  );
+  add('status', 'show the node, and any problem with its fix', node);
+  add('logs', "print the node's log", node)
+    .option('-n, --lines <count>', 'how many of the last lines', '100')
+    .option('-f, --follow', 'keep printing new lines');
+  add('demo', 'delegate a task between two temporary nodes, with no model', demo);
+
+  program.commandsGroup('Mesh:');
+  add('invite', 'print a code that lets one more machine join', mesh).option(
+    '--address <host:port>',
+    'where the other machine can reach this one',
+    repeated,
+  );
+  add<'join'>('join <code...>', 'join the machine that printed the code', mesh);
+  add('leave', 'take this machine out of the mesh', mesh);
+  add('peers', 'list the other nodes', mesh);
+  add('agents', 'list the agents on every node', mesh);
+  add<'revoke'>('revoke <node>', 'shut a node out for good, and change the mesh token', mesh);
+  add('token', 'print the mesh token, which A2A clients send as a bearer', node).option(
+    '--operator',
+    'print the operator token instead',
+  );
+
+  program.commandsGroup('Work:');
+  add<'run'>(
+    'run <address> [prompt...]',
+    'give a task to agent, agent@node or agent@label (no prompt: read it from stdin)',
+    run,
+  )
+    .option('--workspace <dir>', 'take this directory (default: the git tree that you are in)')
+    .option('--no-workspace', 'take no files')
+    .option('--include <glob>', 'also send these ignored or held-back files', repeated)
+    .option('--no-apply', 'leave the changes waiting for `apply`')
+    .option('-d, --detach', 'print the task id and return; the changes wait for `apply`')
+    .option('--continue <task>', "go on with that task's conversation")
+    .addOption(new Option('--permissions <mode>', 'what the agent may do unasked').choices(PERMISSION_MODES))
+    .option('--model <name>', 'the model that the agent should use')
+    .option('--timeout <time>', 'fail the task after this long, such as 90s or 2h')
+    .option(
+      '--retry',
+      'run it again elsewhere if its node is down for 30 s; effects outside the tree may then happen twice',
+    );
+
+  program.commandsGroup('Tasks:');
+  add('tasks', 'list tasks, the newest first', tasks).option(
+    '-n, --limit <count>',
+    'how many (default: 20, or 1000 with --json)',
+  );
+  add<'show'>('show <task>', 'show a task and its reply', tasks).option(
+    '--prompt',
+    'print the prompt as it was sent instead',
+  );
+  add<'attach'>('attach <task>', "stream a task's reply from its start; Ctrl-C only detaches", run);
+  add<'cancel'>('cancel <task>', 'stop a task; its edits so far are kept', tasks);
+  add<'diff'>('diff <task>', "print a task's changes as a patch", changes);
+  add<'apply'>('apply <task>', "merge a task's changes into its tree", changes)
+    .addOption(new Option('--markers', 'on a conflict, write conflict markers').conflicts(['branch', 'discard']))
+    .addOption(
+      new Option('--branch <name>', 'write them as a new branch, and leave the tree alone').conflicts('discard'),
+    )
+    .option('--discard', 'drop them');
+  add<'undo'>('undo <task>', 'take applied changes back out of the tree', changes);
+
+  program.commandsGroup('Control:');
+  add('approvals', 'list what agents are waiting to be allowed', control);
+  add<'approve'>('approve <id>', 'allow a request, once', control)
+    .option('--for-task [pattern]', 'also allow the same request, or all that match, for the rest of the task')
+    .option('--rest', 'run the rest of the task as `auto`')
+    .option('--choice <number>', "which of the agent's choices to take");
+  add<'deny'>('deny <id>', 'refuse a request', control);
+  add('audit', "list who asked this node's agents for what, and each decision", control)
+    .option('--agent <name>', 'only this agent')
+    .option('--trust-level <level>', 'only agents with this trust')
+    .option('--outcome <outcome>', 'allowed or denied')
+    .option('--since <time>', 'from this ISO date or time on')
+    .option('-n, --limit <count>', 'how many (default: 100)');
+  return program;
+}

@@ -1,0 +1,48 @@
+// How tasks, changes and approvals read to a person.
+import type { ApprovalView, TaskView } from '../tasks/view.ts';
+import { counted, oneLine, shortId } from './terminal.ts';
+
+const MOST_FILES_LISTED = 30;
+const LETTERS = { added: 'A', modified: 'M', deleted: 'D' };
+
+export const addressOf = (task: Pick<TaskView, 'agent' | 'node'>): string => `${task.agent}@${task.node}`;
+
+export function some(items: string[]): string[] {
+  const more = items.length - MOST_FILES_LISTED;
+  return more > 0 ? [...items.slice(0, MOST_FILES_LISTED), `and ${more} more`] : items;
+}
+
+export function describeChanges({ id, changes }: TaskView): string[] {
+  if (!changes) return [];
+  const files = changes.files.map(({ path, change, insertions, deletions }) => {
+    const size = insertions === null ? 'binary' : `+${insertions} -${deletions}`;
+    return `${LETTERS[change]} ${oneLine(path)} (${size})`;
+  });
+  const [count, name] = [counted(files.length, 'file'), shortId(id)];
+  const summary = {
+    applied: `Applied changes to ${count}. \`a2a-mesh undo ${name}\` takes them back.`,
+    waiting: `Changes to ${count} are waiting. See them with \`a2a-mesh diff ${name}\`, and take them with \`a2a-mesh apply ${name}\`.`,
+    conflict: `Changes to ${count} conflict with your tree. Try \`a2a-mesh apply ${name}\` with --markers or --branch NAME.`,
+    undone: `Changes to ${count} were undone. \`a2a-mesh apply ${name}\` brings them back.`,
+    discarded: `Changes to ${count} were discarded.`,
+  };
+  return [...some(files).map((line) => `  ${line}`), summary[changes.status]];
+}
+
+export function describeDenials({ denied }: TaskView): string[] {
+  return some(denied.map(({ title, reason }) => `Denied: ${oneLine(title)} (${reason})`));
+}
+
+export function describeApproval(approval: ApprovalView): string {
+  const { id, title, detail, reason, choices } = approval;
+  const body = detail === title ? [] : detail.trimEnd().split('\n');
+  return [
+    `${addressOf(approval)} needs approval ${id} (${oneLine(reason)}): ${oneLine(title)}`,
+    ...body.map((line) => `  | ${line}`),
+    ...choices.map((choice, index) => `  ${index + 1}. ${oneLine(choice)}`),
+  ].join('\n');
+}
+
+export function howToAnswer({ id, choices }: ApprovalView): string {
+  return `Answer with \`a2a-mesh approve ${id}${choices.length > 0 ? ' --choice N' : ''}\` or \`a2a-mesh deny ${id}\`.`;
+}

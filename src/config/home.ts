@@ -1,0 +1,31 @@
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+
+/** Where a node keeps everything. The CLI reads this too, so it imports nothing heavy. */
+export interface Home {
+  directory: string;
+  config: string;
+  log: string;
+  /** How to reach the running node. */
+  contact: string;
+}
+
+export const SOCKET_NAME = 'node.sock';
+
+export interface Contact {
+  version: 1;
+  pid: number;
+  /** Opens the operator API on the home's socket, until the node stops. */
+  credential: string;
+}
+
+export function findHome(option: string | undefined): Home {
+  const given = option || process.env.A2A_MESH_HOME || '~/.a2a-mesh';
+  const directory = resolve(given.replace(/^~(?=\/|$)/, homedir));
+  return {
+    directory,
+    config: join(directory, 'config.yaml'),
+    log: join(directory, 'node.log'),
+    contact: join(directory, 'node.json'),
+  };
+}

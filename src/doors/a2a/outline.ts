@@ -1,0 +1,70 @@
+import { z } from 'zod';
+import type { Answer } from '../../tasks/event.ts';
+import type { Task } from '../../tasks/task.ts';
+import type { Contents, Dialect, Message, Outline, Part } from './dialect.ts';
+
+function statusParts(task: Task): Part[] {
+  const { error } = task.facts.verdict ?? task.progress.ending ?? {};
+  if (error) return [{ text: error.message }];
+  if (task.state !== 'input-required') return [];
+  return task.progress.approvals.flatMap(({ id, title, detail, reason, choices }) => {
+    const numbered = choices.map((name, index) => `${index + 1} (${name})`).join(', ');
+    const approve = choices.length > 0 ? `"approve ${id} N", where N is one of ${numbered},` : `"approve ${id}"`;
+    return [
+      {
+        text: `${task.spec.agent} needs approval (${reason}): ${title}\n${detail}\nAnswer ${approve} or "deny ${id}".`,
+      },
+      { data: { approval: id, title, detail, reason, choices } },
+    ];
+  });
+}
+
+export function outlineOf(task: Task, dialect: Dialect): Outline {
+  const { spec, facts, progress } = task;
+  const parts = statusParts(task);
+  const ending = facts.verdict ?? progress.ending;
+  return {
+    id: (dialect.version === '0.1' && task.record.alias) || task.id,
+    context: spec.context,
+    state: task.state,
+    timestamp: new Date(progress.at).toISOString(),
+    message: parts.length > 0 ? { id: `${task.id}-${progress.seq}`, role: 'agent', parts } : undefined,
+    metadata: {
+      agent: spec.agent,
+      node: facts.executorName,
+      error_code: ending?.error?.code,
+      exit_code: ending?.exit_code,
+      denied: progress.denied.length > 0 ? progress.denied : undefined,
+    },
+  };
+}
+
+/** History is left out unless asked for, since it repeats the prompt. */
+export function contentsOf(task: Task, historyLength = 0): Contents {
+  const asked = (): Message => ({
+    id: task.facts.caller?.messageId ?? task.id,
+    role: 'user',
+    parts: [{ text: task.prompt() }],
+  });
+  return { reply: task.reply(), history: historyLength > 0 ? [asked()] : undefined };
+}
+
+export function promptOf(parts: Part[]): string {
+  return parts.map((part) => ('text' in part ? part.text : JSON.stringify(part.data))).join('\n');
+}
+
+const decision = z.object({
+  approval: z.string(),
+  decision: z.enum(['approve', 'deny']),
+  choice: z.coerce.string().optional(),
+});
+
+/** Only a part that is wholly an answer counts, so quoted or stray text approves nothing. */
+export function answersIn(parts: Part[]): Answer[] {
+  return parts.flatMap((part) => {
+    const [, verb, approval, choice] =
+      ('text' in part && /^(approve|deny) +(\w+)(?: +(\d+))?$/.exec(part.text.trim().toLowerCase())) || [];
+    const given = decision.safeParse('data' in part ? part.data : { approval, decision: verb, choice }).data;
+    return given ? [{ approval: given.approval, allow: given.decision === 'approve', choice: given.choice }] : [];
+  });
+}

@@ -1,0 +1,151 @@
+// The operator API, which the CLI is a client of, and the public health checks.
+import { z } from 'zod';
+import { MeshError } from '../../base/errors.ts';
+import type { Health, Problem } from '../../base/health.ts';
+import { parse } from '../../base/parse.ts';
+import { VERSION } from '../../base/version.ts';
+import { address, list } from '../../config/values.ts';
+import type { Mesh, Peer } from '../../mesh/mesh.ts';
+import { type BodyLimits, readJson } from '../../net/http.ts';
+import type { Call, Route } from '../../net/router.ts';
+import type { Journal } from '../../tasks/journal.ts';
+import { addressOf } from '../../tasks/placement.ts';
+import type { TaskService } from '../../tasks/service.ts';
+import type { Task } from '../../tasks/task.ts';
+import { type TaskView, viewOf } from '../../tasks/view.ts';
+
+export interface NodeParts {
+  mesh: Mesh;
+  service: TaskService;
+  journal: Journal;
+  health: Health;
+  limits: BodyLimits;
+  home: string;
+  operatorToken: string;
+  url(): string;
+  running(): Task[];
+  stop(now: boolean): void;
+}
+
+export interface PeerView extends Pick<Peer, 'name' | 'key' | 'url' | 'healthy' | 'labels' | 'via' | 'version'> {
+  skills: string[];
+  needs_upgrade: boolean;
+  round_trip_ms: number | null;
+}
+
+export interface AgentView {
+  name: string;
+  node: string;
+  address: string;
+  description: string;
+  local: boolean;
+  healthy: boolean;
+  max_tasks: number;
+}
+
+export interface Status {
+  name: string;
+  key: string;
+  version: string;
+  pid: number;
+  url: string;
+  home: string;
+  agents: string[];
+  peers: { up: number; down: number };
+  tasks: { open: number; approvals: number };
+  problems: Problem[];
+}
+
+export interface Stopping {
+  running: TaskView[];
+}
+
+function peerView({ name, key, url, healthy, labels, via, version, ...peer }: Peer): PeerView {
+  const skills = peer.agents.map((agent) => agent.name);
+  return {
+    name,
+    key,
+    url,
+    healthy,
+    skills,
+    labels,
+    via,
+    version,
+    needs_upgrade: peer.needsUpgrade,
+    round_trip_ms: peer.roundTripMs,
+  };
+}
+
+export function nodeRoutes(parts: NodeParts): Route[] {
+  const { mesh, service, journal, health, limits } = parts;
+  const bodyOf = async <Shape extends z.ZodRawShape>(shape: Shape, call: Call): Promise<z.output<z.ZodObject<Shape>>> =>
+    parse(z.object(shape), await readJson(call.request, limits));
+  const localAgents = (): string[] => service.offers().flatMap((offer) => (offer.local ? [offer.agent] : []));
+
+  const status = (): Status => {
+    const [open, peers] = [journal.open(), mesh.peers()];
+    const up = peers.filter((peer) => peer.healthy).length;
+    return {
+      name: mesh.self.name,
+      key: mesh.self.key,
+      version: VERSION,
+      pid: process.pid,
+      url: parts.url(),
+      home: parts.home,
+      agents: localAgents(),
+      peers: { up, down: peers.length - up },
+      tasks: { open: open.length, approvals: open.reduce((sum, task) => sum + task.progress.approvals.length, 0) },
+      problems: health.list(),
+    };
+  };
+  const agents = (): AgentView[] =>
+    service.offers().map((offer) => {
+      const { agent: name, node, description, local, healthy, max_tasks } = offer;
+      return { name, node, address: addressOf(offer), description, local, healthy, max_tasks };
+    });
+  const peers = (): { self: object; peers: PeerView[] } => ({
+    self: { ...mesh.self, url: parts.url(), skills: localAgents() },
+    peers: mesh.peers().map(peerView),
+  });
+  const ready = (): object => {
+    if (!service.accepting) throw new MeshError('node_stopped', 'This node is stopping.');
+    return { status: 'ok' };
+  };
+  const down = async (call: Call): Promise<Stopping> => {
+    const { now } = await bodyOf({ now: z.boolean().default(false) }, call);
+    const running = parts.running().map(viewOf);
+    parts.stop(now);
+    return { running };
+  };
+
+  const plane = 'operator';
+  return [
+    { method: 'GET', path: '/live', plane: 'public', handle: () => ({ status: 'ok' }) },
+    { method: 'GET', path: '/ready', plane: 'public', handle: ready },
+    { method: 'GET', path: '/health', plane: 'public', handle: () => ({ ...ready(), version: VERSION }) },
+    { method: 'GET', path: '/api/status', plane, handle: status },
+    { method: 'GET', path: '/api/agents', plane, handle: agents },
+    { method: 'GET', path: '/a2a/peers', plane, handle: peers },
+    { method: 'GET', path: '/api/tokens', plane, handle: () => ({ mesh: mesh.token, operator: parts.operatorToken }) },
+    { method: 'POST', path: '/api/down', plane, handle: down },
+    {
+      method: 'POST',
+      path: '/api/invite',
+      plane,
+      handle: async (call) => mesh.invite((await bodyOf({ addresses: list(address) }, call)).addresses),
+    },
+    {
+      method: 'POST',
+      path: '/api/join',
+      plane,
+      handle: async (call) => mesh.join((await bodyOf({ code: z.string() }, call)).code),
+    },
+    { method: 'POST', path: '/api/leave', plane, handle: () => mesh.leave() },
+    {
+      method: 'POST',
+      path: '/api/revoke',
+      plane,
+      handle: async (call) => mesh.revoke((await bodyOf({ node: z.string() }, call)).node),
+    },
+  ];
+}

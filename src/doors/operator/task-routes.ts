@@ -1,0 +1,165 @@
+import { isAbsolute } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { z } from 'zod';
+import { MeshError } from '../../base/errors.ts';
+import { parse } from '../../base/parse.ts';
+import { PERMISSION_MODES } from '../../config/modes.ts';
+import { duration, oneOf } from '../../config/values.ts';
+import { type BodyLimits, hangUpSignal, readJson, sendChunk } from '../../net/http.ts';
+import type { Call, Route } from '../../net/router.ts';
+import { type Audit, auditFilterSchema } from '../../tasks/audit.ts';
+import type { Changes } from '../../tasks/changes.ts';
+import { answerSchema, type Entry } from '../../tasks/event.ts';
+import type { Journal } from '../../tasks/journal.ts';
+import type { TaskService } from '../../tasks/service.ts';
+import type { Task } from '../../tasks/task.ts';
+import { type ApprovalView, type TaskView, viewOf, viewWithReply } from '../../tasks/view.ts';
+
+export interface TaskParts {
+  service: TaskService;
+  journal: Journal;
+  changes: Changes;
+  audit: Audit;
+  limits: BodyLimits;
+}
+
+const absolutePath = z.string().refine(isAbsolute, 'expected an absolute path');
+
+const runSchema = z.strictObject({
+  address: z.string(),
+  prompt: z.string(),
+  /** Where the caller stands, for `workspace` and for `last`. */
+  cwd: absolutePath.optional(),
+  /** A directory to take; true takes the git tree around `cwd`, if there is one. */
+  workspace: z.union([z.boolean(), absolutePath]).default(false),
+  include: z.array(z.string()).default([]),
+  continue: z.string().optional(),
+  permissions: oneOf(PERMISSION_MODES).optional(),
+  model: z.string().max(256).optional(),
+  timeout: duration.optional(),
+  retry: z.boolean().optional(),
+});
+export type RunRequest = z.input<typeof runSchema>;
+
+const applySchema = z.strictObject({
+  markers: z.boolean().optional(),
+  reviewed: z.boolean().optional(),
+  branch: z.string().optional(),
+  discard: z.boolean().optional(),
+});
+export type ApplyRequest = z.input<typeof applySchema>;
+
+/** One line of a task's event stream: the next events, and the task as it stands. */
+export interface Update {
+  events: Entry[];
+  task: TaskView;
+}
+
+const listSchema = z.object({
+  limit: z.coerce.number().int().min(1).max(10_000).default(1000),
+  replies: z.string().optional(),
+});
+const afterSchema = z.object({ after: z.coerce.number().int().min(0).default(0) });
+
+export function taskRoutes({ service, journal, changes, audit, limits }: TaskParts): Route[] {
+  const named = async (name: string, cwd: string | undefined): Promise<Task> => {
+    if (name !== 'last') return journal.get(name);
+    const task = await changes.latestAround(cwd);
+    if (!task) throw new MeshError('not_found', 'No task has been run from here yet. `a2a-mesh tasks` lists them all.');
+    return task;
+  };
+  const taskOf = ({ param, query }: Call): Promise<Task> => named(param, query.get('cwd') ?? undefined);
+  const bodyOf = async <T>(schema: z.ZodType<T>, call: Call): Promise<T> =>
+    parse(schema, await readJson(call.request, limits));
+  const queryOf = <T>(schema: z.ZodType<T>, call: Call): T => parse(schema, Object.fromEntries(call.query));
+  const approvals = (): ApprovalView[] => journal.open().flatMap((task) => viewOf(task).approvals);
+
+  async function run(call: Call): Promise<TaskView> {
+    const { address, prompt, cwd, workspace, include, permissions, model, timeout, retry, ...rest } = await bodyOf(
+      runSchema,
+      call,
+    );
+    const directory = typeof workspace === 'string' ? workspace : undefined;
+    const standing = cwd ?? directory;
+    if (workspace && !standing) throw new MeshError('bad_request', 'workspace: true needs a cwd.');
+    const task = await service.submit({
+      door: 'operator',
+      can_ask: true,
+      address,
+      prompt,
+      options: { permissions, model, timeout_ms: timeout },
+      continues: rest.continue === undefined ? undefined : await named(rest.continue, directory ?? cwd),
+      workspace: workspace && standing ? { cwd: standing, directory, include } : undefined,
+      retry,
+    });
+    return viewOf(task);
+  }
+
+  async function events(call: Call): Promise<void> {
+    const [task, { response }] = [await taskOf(call), call];
+    const pages = task.follow(queryOf(afterSchema, call).after, hangUpSignal(response));
+    response.writeHead(200, { 'content-type': 'application/x-ndjson' });
+    for await (const page of pages)
+      await sendChunk(response, `${JSON.stringify({ events: page, task: viewOf(task) } satisfies Update)}\n`);
+    response.end();
+  }
+
+  async function apply(call: Call): Promise<TaskView & { marked: string[] }> {
+    const { branch, discard, ...options } = await bodyOf(applySchema, call);
+    const task = await taskOf(call);
+    let marked: string[] = [];
+    if (discard) await changes.discard(task);
+    else if (branch !== undefined) await changes.branch(task, branch);
+    else marked = await changes.apply(task, options);
+    return { ...viewWithReply(task), marked };
+  }
+
+  async function diff(call: Call): Promise<void> {
+    const patch = changes.diff(await taskOf(call));
+    await pipeline(patch, call.response.writeHead(200, { 'content-type': 'text/plain; charset=utf-8' }));
+  }
+
+  async function answer(call: Call): Promise<ApprovalView & { allowed: boolean }> {
+    const decision = await bodyOf(answerSchema.omit({ approval: true }), call);
+    const [approval, ...others] = approvals().filter(({ id }) => id.startsWith(call.param));
+    if (others.length > 0)
+      throw new MeshError('bad_request', `Several approvals start with ${call.param}. Give more of the id.`);
+    if (!approval)
+      throw new MeshError('not_found', `No open approval is called ${call.param}. \`a2a-mesh approvals\` lists them.`);
+    await service.answer(journal.get(approval.task_id), { ...decision, approval: approval.id });
+    return { ...approval, allowed: decision.allow };
+  }
+
+  const acting =
+    (act: (task: Task) => Promise<void>) =>
+    async (call: Call): Promise<TaskView> => {
+      const task = await taskOf(call);
+      await act(task);
+      return viewWithReply(task);
+    };
+  const list = (call: Call): TaskView[] => {
+    const { limit, replies } = queryOf(listSchema, call);
+    return journal.list(limit).map(replies ? viewWithReply : viewOf);
+  };
+  const promptOf = async (call: Call): Promise<{ prompt: string }> => {
+    const task = await taskOf(call);
+    for (const entry of task.entries()) if (entry.type === 'started') return { prompt: entry.prompt };
+    throw new MeshError('bad_request', `Task ${task.id} has not been given to an agent.`);
+  };
+
+  const plane = 'operator';
+  return [
+    { method: 'POST', path: '/api/tasks', plane, handle: run },
+    { method: 'GET', path: '/api/tasks', plane, handle: list },
+    { method: 'GET', path: '/api/tasks/:id', plane, handle: async (call) => viewWithReply(await taskOf(call)) },
+    { method: 'GET', path: '/api/tasks/:id/events', plane, handle: events },
+    { method: 'GET', path: '/api/tasks/:id/prompt', plane, handle: promptOf },
+    { method: 'GET', path: '/api/tasks/:id/diff', plane, handle: diff },
+    { method: 'POST', path: '/api/tasks/:id/cancel', plane, handle: acting((task) => service.cancel(task)) },
+    { method: 'POST', path: '/api/tasks/:id/apply', plane, handle: apply },
+    { method: 'POST', path: '/api/tasks/:id/undo', plane, handle: acting((task) => changes.undo(task)) },
+    { method: 'GET', path: '/api/approvals', plane, handle: approvals },
+    { method: 'POST', path: '/api/approvals/:id', plane, handle: answer },
+    { method: 'GET', path: '/admin/fs-audit', plane, handle: (call) => audit.list(queryOf(auditFilterSchema, call)) },
+  ];
+}

@@ -1,0 +1,161 @@
+import { pipeline } from 'node:stream/promises';
+import { setTimeout as pause } from 'node:timers/promises';
+import { z } from 'zod';
+import { failureOf, MeshError } from '../base/errors.ts';
+import { parse } from '../base/parse.ts';
+import type { Changes } from '../tasks/changes.ts';
+import { type Answer, type Ended, type Entry, entrySchema } from '../tasks/event.ts';
+import type { Journal } from '../tasks/journal.ts';
+import type { Offer, Runner } from '../tasks/runner.ts';
+import type { Task } from '../tasks/task.ts';
+import type { Result } from '../workspace/manifest.ts';
+import type { Mesh } from './mesh.ts';
+
+const pageSchema = z.array(entrySchema);
+const RETRY_LINK_MS = 50;
+// Storing a result can fail for a reason that the user then mends, such as a full disk.
+const RETRY_STORE_MS = 5000;
+
+/** The origin's side of a task on a peer: it copies the executor's log by asking for the events after its last. */
+export class RemoteRunner implements Runner {
+  /** Open tasks sent from here, for each agent on each peer. A peer's own report of its load lags behind. */
+  readonly #sent = new Map<string, number>();
+
+  constructor(
+    private readonly mesh: Mesh,
+    journal: Journal,
+    private readonly changes: Changes,
+  ) {
+    const isSentTo = (peer: string, task: Task | undefined): task is Task =>
+      Boolean(task?.askedHere) && task?.record.executor === peer;
+    const showLink = (peer: string): void => {
+      for (const task of journal.open()) if (isSentTo(peer, task) && !task.facts.unsent) this.#showLink(task);
+    };
+    mesh.on('up', showLink).on('down', showLink);
+    mesh.handleStream(
+      'task.snapshot',
+      z.object({ id: z.string(), request: z.unknown() }),
+      ({ id, request }, peer, stream) => {
+        const task = journal.find(id);
+        if (!isSentTo(peer, task) || task.closed) throw new MeshError('not_found', `Task ${id} is not open here.`);
+        return pipeline(changes.serve(task, request), stream);
+      },
+    );
+    mesh.handle('task.wanted', z.object({ ids: z.array(z.uuid()) }), async ({ ids }, peer) => {
+      const tasks = ids.map((id) => journal.find(id)).filter((task) => isSentTo(peer, task));
+      const wanted = tasks.filter((task) => !task.closed).map((task) => task.id);
+      await tasks[0]?.durable();
+      return wanted;
+    });
+  }
+
+  offers(): Offer[] {
+    return this.mesh.peers().flatMap(({ key, name: node, labels, projects, healthy, agents, load }) =>
+      agents.map(({ name, description, max_tasks }) => ({
+        agent: name,
+        description,
+        key,
+        node,
+        labels,
+        projects,
+        local: false,
+        healthy,
+        load: (Object.hasOwn(load, name) ? (load[name] ?? 0) : 0) + (this.#sent.get(`${key} ${name}`) ?? 0),
+        max_tasks,
+      })),
+    );
+  }
+
+  async run(task: Task): Promise<Ended | undefined> {
+    const { executor } = task.record;
+    const line = `${executor} ${task.spec.agent}`;
+    this.#sent.set(line, (this.#sent.get(line) ?? 0) + 1);
+    this.#showLink(task);
+    let cancelling = false;
+    const forwardCancel = (): void => {
+      if (!task.facts.cancelRequested || cancelling) return;
+      cancelling = true;
+      const send = (): Promise<unknown> => this.mesh.request(executor, 'task.cancel', { spec: task.spec });
+      // Whatever stops this for good stops the copying too, which reports it.
+      task
+        .durable()
+        .then(() => this.#acrossLinks(task, send))
+        .catch(() => undefined);
+    };
+    const unwatch = task.watch(forwardCancel);
+    try {
+      // The task and its executor are on disk before the executor hears of it.
+      await task.durable();
+      forwardCancel();
+      return await this.#copy(task);
+    } finally {
+      unwatch();
+      this.#sent.set(line, (this.#sent.get(line) ?? 1) - 1);
+    }
+  }
+
+  async answer(task: Task, answer: Answer): Promise<void> {
+    await this.mesh.request(task.record.executor, 'task.answer', { id: task.id, answer });
+  }
+
+  async #copy(task: Task): Promise<Ended | undefined> {
+    const { executor } = task.record;
+    const next = (): Promise<unknown> =>
+      task.progress.seq > 0
+        ? this.mesh.request(executor, 'task.events', { id: task.id, after: task.progress.seq })
+        : this.mesh.request(executor, 'task.start', {
+            spec: task.spec,
+            prompt: task.prompt(),
+            cancelled: task.facts.cancelRequested,
+          });
+    while (!task.closed) {
+      for (const entry of parse(pageSchema, await this.#acrossLinks(task, next))) {
+        this.#check(task, entry);
+        if (entry.type === 'ended' && entry.state === 'rejected' && entry.seq === 1) return entry;
+        if (entry.type === 'ended' && entry.result) await this.#bringHome(task, entry.result);
+        task.append(entry);
+      }
+    }
+    return undefined;
+  }
+
+  #showLink(task: Task): void {
+    const isUp = this.mesh.peers().some((peer) => peer.key === task.record.executor && peer.healthy);
+    task.waitFor(isUp ? undefined : `${task.facts.executorName} to come back`);
+  }
+
+  #check(task: Task, entry: Entry): void {
+    if (!task.closed && entry.seq === task.progress.seq + 1) return;
+    throw new MeshError('bad_result', `${task.facts.executorName} sent event ${entry.seq} after ${task.progress.seq}.`);
+  }
+
+  async #bringHome(task: Task, result: Result): Promise<void> {
+    const receive = (): Promise<void> =>
+      this.changes.receive(task, result, (request) =>
+        this.mesh.open(task.record.executor, 'task.result', { id: task.id, request }),
+      );
+    for (;;) {
+      try {
+        return await this.#acrossLinks(task, receive);
+      } catch (error) {
+        const { code, message } = failureOf(error);
+        if ((code !== 'internal' && code !== 'git_failed') || task.facts.cancelRequested) throw error;
+        task.waitFor(`the result to be stored. The last try failed: ${message}`);
+        await pause(RETRY_STORE_MS);
+      }
+    }
+  }
+
+  /** Repeats `call` until a link lasts long enough to carry it. Losing a link never fails a task. */
+  async #acrossLinks<T>(task: Task, call: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await call();
+      } catch (error) {
+        if (failureOf(error).code !== 'peer_down') throw error;
+      }
+      await pause(RETRY_LINK_MS);
+      await this.mesh.whenUp(task.record.executor, new AbortController().signal);
+    }
+  }
+}

@@ -1,0 +1,85 @@
+import type { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { z } from 'zod';
+import { MeshError } from '../base/errors.ts';
+import { answerSchema, type Entry } from '../tasks/event.ts';
+import type { Journal } from '../tasks/journal.ts';
+import { receivedOf } from '../tasks/received.ts';
+import type { Origins } from '../tasks/runner.ts';
+import type { TaskService } from '../tasks/service.ts';
+import { specSchema } from '../tasks/spec.ts';
+import type { Task } from '../tasks/task.ts';
+import type { ExecutorTrees } from '../workspace/executor.ts';
+import type { Mesh } from './mesh.ts';
+
+// A quick task ends within this, and then one reply carries its whole log.
+const LINGER_MS = 25;
+
+/** The executor's side of the link: it takes peers' tasks and serves their logs. Every call is safe to repeat. */
+export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, trees: ExecutorTrees): void {
+  const peerOf = (key: string): { key: string; name: string } => ({
+    key,
+    name: mesh.peers().find((peer) => peer.key === key)?.name ?? key.slice(0, 8),
+  });
+  const taskOf = (origin: string, id: string): Task => {
+    const task = journal.find(id);
+    if (task?.record.origin === origin && task.runsHere) return task;
+    throw new MeshError('not_found', `${mesh.self.name} no longer has task ${id}.`);
+  };
+  const eventsAfter = async (task: Task, after: number, signal: AbortSignal): Promise<Entry[]> => {
+    await task.until(() => task.progress.seq > after || task.closed, { signal });
+    if (after === 0) await task.until(() => task.progress.seq > 1 || task.closed, { ms: LINGER_MS });
+    if (task.closed && after >= task.progress.seq)
+      throw new MeshError('bad_request', `Task ${task.id} has no more events.`);
+    return task.read(after);
+  };
+
+  const start = z.object({ spec: specSchema, prompt: z.string(), cancelled: z.boolean().optional() });
+  mesh.handle('task.start', start, ({ spec, prompt, cancelled }, origin, closed) =>
+    eventsAfter(service.host(peerOf(origin), spec, prompt, cancelled), 0, closed),
+  );
+  mesh.handle('task.events', z.object({ id: z.uuid(), after: z.int().min(0) }), ({ id, after }, origin, closed) =>
+    eventsAfter(taskOf(origin, id), after, closed),
+  );
+  // A cancel that overtakes its start is stored as the task, so the start finds it already ended.
+  mesh.handle('task.cancel', z.object({ spec: specSchema }), async ({ spec }, origin) => {
+    const task = service.host(peerOf(origin), spec, '', true);
+    if (!task.closed) task.note({ cancelRequested: true });
+    await task.durable();
+    return {};
+  });
+  mesh.handle('task.answer', z.object({ id: z.uuid(), answer: answerSchema }), async ({ id, answer }, origin) => {
+    await service.answer(taskOf(origin, id), answer, peerOf(origin).name);
+    return {};
+  });
+  mesh.handleStream(
+    'task.result',
+    z.object({ id: z.uuid(), request: z.unknown() }),
+    ({ id, request }, origin, stream) => {
+      const task = taskOf(origin, id);
+      const result = task.progress.ending?.result;
+      if (!result) throw new MeshError('not_found', `Task ${id} has no result.`);
+      return pipeline(trees.serve(receivedOf(task), result, request), stream);
+    },
+  );
+
+  mesh.on('removed', (key) => {
+    for (const task of journal.open()) if (task.record.origin === key) task.note({ cancelRequested: true });
+  });
+}
+
+export function originsOn(mesh: Mesh): Origins {
+  return {
+    isUp: (key) => mesh.peers().some((peer) => peer.key === key && peer.healthy),
+    whenUp: (key, signal) => mesh.whenUp(key, signal),
+    fetchSnapshot: (task, request): Promise<Readable> =>
+      mesh.open(task.record.origin, 'task.snapshot', { id: task.id, request }),
+    async stillWanted(key, ids): Promise<string[]> {
+      if (!mesh.isMember(key)) return [];
+      return mesh
+        .request(key, 'task.wanted', { ids })
+        .then((wanted) => z.array(z.string()).parse(wanted))
+        .catch(() => ids);
+    },
+  };
+}

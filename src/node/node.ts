@@ -1,0 +1,201 @@
+// Builds the parts from the config, starts them and stops them.
+import { chmodSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import type { IncomingMessage } from 'node:http';
+import { join } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import { createSecureContext } from 'node:tls';
+import { z } from 'zod';
+import { MeshError, messageOf } from '../base/errors.ts';
+import { Health } from '../base/health.ts';
+import { createLog } from '../base/log.ts';
+import { newToken, Secrets, sameSecret } from '../base/secrets.ts';
+import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
+import { type Config, loadConfig } from '../config/load.ts';
+import { a2aRoutes } from '../doors/a2a/door.ts';
+import { nodeRoutes } from '../doors/operator/node-routes.ts';
+import { taskRoutes } from '../doors/operator/task-routes.ts';
+import { loadIdentity } from '../mesh/identity.ts';
+import { Mesh } from '../mesh/mesh.ts';
+import { bearerOf, Gate } from '../net/gate.ts';
+import { Guard } from '../net/guard.ts';
+import { type Certificate, Listener } from '../net/listener.ts';
+import { type Route, Router } from '../net/router.ts';
+import { checkPattern } from '../policy/rules.ts';
+import { Database } from '../store/database.ts';
+import { openStateFile } from '../store/state-file.ts';
+import { logFile } from './log-file.ts';
+import { buildWork, type Work } from './work.ts';
+
+export interface NodeOptions {
+  home: Home;
+  configFile: string | undefined;
+  /** Gets each line of the log, besides the file. */
+  echo?: ((line: string) => void) | undefined;
+}
+
+export interface RunningNode {
+  routes: readonly Route[];
+  stop(now: boolean): void;
+  /** The process must then exit: that is what frees the home for the next node. */
+  stopped: Promise<void>;
+}
+
+const SWEEP_EVERY_MS = 600_000;
+// Lets the last events and replies leave before their sockets are closed.
+const FAREWELL_MS = 50;
+
+function clientCertificate({ tls }: Config['server']): Certificate | undefined {
+  try {
+    const certificate = tls && { cert: readFileSync(tls.cert, 'utf8'), key: readFileSync(tls.key, 'utf8') };
+    createSecureContext(certificate);
+    return certificate;
+  } catch (error) {
+    throw new MeshError('bad_config', `server.tls needs a PEM certificate and its key: ${messageOf(error)}`);
+  }
+}
+
+function checkRules({ agents }: Config): void {
+  for (const { name, allow, ask, deny } of agents) {
+    try {
+      for (const pattern of [...allow, ...ask, ...deny]) checkPattern(pattern);
+    } catch (error) {
+      throw new MeshError('bad_config', `In the rules of agents.${name}, ${messageOf(error)}.`);
+    }
+  }
+}
+
+function enterHome(directory: string): string {
+  try {
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    chmodSync(directory, 0o700);
+    // The socket is then named by a relative path, which fits its limit of about 100 bytes wherever the home is.
+    process.chdir(directory);
+    return realpathSync(directory);
+  } catch (error) {
+    throw new MeshError(
+      'bad_config',
+      `Cannot use ${directory} as the home: ${messageOf(error)}. Choose another with --home.`,
+    );
+  }
+}
+
+export async function startNode(options: NodeOptions): Promise<RunningNode> {
+  const configFile = options.configFile ?? options.home.config;
+  const config = loadConfig(configFile, options.configFile !== undefined, process.env);
+  const { server, security, limits } = config;
+  checkRules(config);
+  const guard = new Guard({ allowedPrivateTargets: security.allowed_private_targets });
+  const home = enterHome(options.home.directory);
+
+  const secrets = new Secrets();
+  for (const { env } of [process, ...config.agents, ...Object.values(config.projects)]) secrets.addFrom(env);
+  const toFile = logFile(options.home.log);
+  const write = (line: string): void => {
+    toFile(line);
+    options.echo?.(line);
+  };
+  const log = createLog(secrets, write, server.log_level);
+  const database = new Database(join(home, 'tasks.db'), (error) => {
+    log.fatal(error.message);
+    process.exit(1);
+  });
+  // A detached node has no terminal, so this is the only trace that a crash leaves.
+  process.on('uncaughtExceptionMonitor', (err) => log.fatal({ err }, 'the node crashed'));
+  const health = new Health(log);
+  for (const [index, message] of config.notices.entries())
+    health.report({ code: `config-${index}`, severity: 'notice', message });
+
+  const operatorToken =
+    security.auth_token ??
+    openStateFile(join(home, 'operator.json'), 1, z.object({ token: z.string().min(24) }), () => ({
+      token: newToken(),
+    })).data.token;
+  const contact: Contact = { version: 1, pid: process.pid, credential: newToken() };
+  for (const secret of [operatorToken, contact.credential]) secrets.add(secret);
+
+  const identity = await loadIdentity(home);
+  const mesh = new Mesh({
+    ...{ home, identity, config, log, health, secrets },
+    agents: config.agents.map(({ name, description, max_tasks }) => ({ name, description, max_tasks })),
+    projects: Object.keys(config.projects),
+    load: () => Object.fromEntries(work.local.offers().map(({ agent, load }) => [agent, load])),
+    dial: (host, port, signal) => guard.dialPeer(host, port, signal),
+  });
+  const work: Work = await buildWork({
+    home,
+    configFile,
+    config,
+    database,
+    mesh,
+    guard,
+    operatorToken,
+    secrets,
+    health,
+    log,
+  });
+  const { service, journal, local } = work;
+
+  let markStopped = (): void => undefined;
+  const stopped = new Promise<void>((resolve) => {
+    markStopped = resolve;
+  }).then(async () => {
+    await pause(FAREWELL_MS);
+    await mesh.stop();
+    database.flush();
+    log.info('stopped');
+    rmSync(options.home.contact, { force: true });
+    listener.close();
+  });
+  const stop = (now: boolean): void => {
+    service.accepting = false;
+    void local.stop(now ? 0 : server.shutdown_timeout).then(markStopped);
+  };
+
+  const url = (): string =>
+    `http://${/^(0\.0\.0\.0|::)$/.test(server.host) ? '127.0.0.1' : server.host.replace(/.*:.*/, '[$&]')}:${port}`;
+  const routes = [
+    ...a2aRoutes({ service, journal, name: mesh.self.name, limits, log }),
+    ...taskRoutes({ ...work, limits }),
+    ...nodeRoutes({
+      mesh,
+      service,
+      journal,
+      health,
+      limits,
+      home,
+      operatorToken,
+      url,
+      stop,
+      running: () => local.running(),
+    }),
+    ...mesh.routes,
+  ];
+  const operator = (request: IncomingMessage): boolean =>
+    sameSecret(bearerOf(request), operatorToken) ||
+    (!request.socket.remoteAddress && sameSecret(bearerOf(request), contact.credential));
+  const rules = {
+    allowedIps: security.allowed_ips,
+    plaintextFrom: security.plaintext_from,
+    failedSignIns: limits.failed_sign_ins,
+  };
+  const router = new Router(routes, new Gate(rules, { ...mesh.credentials, operator }), log);
+  const certificate = clientCertificate(server) ?? identity.clientCertificate;
+  const listener = new Listener({ identity: identity.certificate, certificate, router });
+
+  await work.changes.recover();
+  const port = await listener.listen(server.host, server.port);
+  work.dispatch.resume();
+  await mesh.start(port, (stream) => listener.acceptRelayed(stream));
+  rmSync(SOCKET_NAME, { force: true });
+  await listener.listenOnSocket(SOCKET_NAME);
+  writeFileSync(options.home.contact, JSON.stringify(contact), { mode: 0o600 });
+
+  const sweepLater = (): void => {
+    const sweep = (): Promise<void> =>
+      work.sweep().catch((err) => log.warn({ err }, 'old tasks or slots could not be removed'));
+    setTimeout(() => void sweep().then(sweepLater), Math.min(SWEEP_EVERY_MS, limits.retention));
+  };
+  sweepLater();
+  log.info({ name: mesh.self.name, url: url() }, 'ready');
+  return { routes, stop, stopped };
+}

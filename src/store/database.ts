@@ -1,0 +1,106 @@
+// What the node keeps on disk: SQLite for tasks, and small JSON files for what a person may read.
+import Sqlite from 'libsql';
+import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
+import { MIGRATIONS } from './migrations.ts';
+
+/** Binding a boolean or a Buffer aborts the process inside libsql, so neither is allowed. */
+export type SqlValue = string | number | null;
+
+// Writes that nobody waits for ride along with the next commit, or get their own after this long.
+const UNHURRIED_COMMIT_MS = 50;
+// A node that was just stopped holds its lock until its process is gone.
+const LOCK_WAIT_MS = 1000;
+
+/**
+ * One connection with group commit. A write joins the open transaction and can be read back at once; `durable()`
+ * tells when it is on disk. Writes made without an await between them are committed together or not at all.
+ */
+export class Database {
+  readonly #sqlite: Sqlite.Database;
+  readonly #statements = new Map<string, Sqlite.Statement<unknown[]>>();
+  #unhurried: NodeJS.Timeout | undefined;
+  #commit: Promise<void> | undefined;
+
+  /** `onFailure` must end the process: memory is then ahead of the disk, and only a restart makes them agree. */
+  constructor(
+    private readonly path: string,
+    private readonly onFailure: (error: MeshError) => never,
+  ) {
+    try {
+      this.#sqlite = new Sqlite(path, { timeout: LOCK_WAIT_MS });
+      // The exclusive lock also keeps a second node off this home, and the system frees it after a crash.
+      this.#sqlite.exec('PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL');
+      this.#migrate();
+    } catch (error) {
+      if (errnoOf(error) === 'SQLITE_BUSY') {
+        throw new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
+      }
+      throw new MeshError(
+        'damaged_state',
+        `Cannot open ${path}: ${messageOf(error)}. Restore it from a backup, or move it away to start with no tasks.`,
+      );
+    }
+  }
+
+  get<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
+    return this.#prepared(sql).get(values) as Row | undefined;
+  }
+
+  all<Row>(sql: string, ...values: SqlValue[]): Row[] {
+    return this.#prepared(sql).all(values) as Row[];
+  }
+
+  /** Returns the id of the last row inserted. */
+  write(sql: string, ...values: SqlValue[]): number {
+    try {
+      if (!this.#unhurried) {
+        this.#sqlite.exec('BEGIN');
+        this.#unhurried = setTimeout(() => this.flush(), UNHURRIED_COMMIT_MS);
+      }
+      return Number(this.#prepared(sql).run(values).lastInsertRowid);
+    } catch (error) {
+      return this.#fail(error);
+    }
+  }
+
+  /** Resolves once everything written so far is on disk. All who ask in one turn of the event loop share a commit. */
+  durable(): Promise<void> {
+    this.#commit ??= new Promise((resolve) => {
+      setImmediate(() => {
+        this.#commit = undefined;
+        this.flush();
+        resolve();
+      });
+    });
+    return this.#commit;
+  }
+
+  flush(): void {
+    if (!this.#unhurried) return;
+    clearTimeout(this.#unhurried);
+    this.#unhurried = undefined;
+    try {
+      this.#sqlite.exec('COMMIT');
+    } catch (error) {
+      this.#fail(error);
+    }
+  }
+
+  #fail(error: unknown): never {
+    const message = `Cannot write ${this.path}: ${messageOf(error)}. Check the disk's free space, then start the node.`;
+    return this.onFailure(new MeshError('damaged_state', message));
+  }
+
+  #prepared(sql: string): Sqlite.Statement<unknown[]> {
+    const statement = this.#statements.get(sql) ?? this.#sqlite.prepare(sql);
+    this.#statements.set(sql, statement);
+    return statement;
+  }
+
+  #migrate(): void {
+    const version = this.get<{ user_version: number }>('PRAGMA user_version')?.user_version ?? 0;
+    if (version > MIGRATIONS.length) throw new Error('a newer a2a-mesh wrote it');
+    const steps = MIGRATIONS.slice(version).join('');
+    this.#sqlite.exec(`BEGIN EXCLUSIVE; ${steps} PRAGMA user_version=${MIGRATIONS.length}; COMMIT`);
+  }
+}

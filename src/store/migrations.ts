@@ -1,0 +1,42 @@
+/** The database's version is the number of these that it has run. Never edit one that has been released. */
+export const MIGRATIONS: readonly string[] = [
+  `CREATE TABLE tasks (
+     row INTEGER PRIMARY KEY,
+     id TEXT NOT NULL UNIQUE,
+     context TEXT NOT NULL,
+     alias TEXT,
+     root TEXT,
+     origin TEXT NOT NULL,
+     executor TEXT NOT NULL,
+     created_at INTEGER NOT NULL,
+     closed_at INTEGER,
+     spec TEXT NOT NULL,
+     facts TEXT NOT NULL,
+     progress TEXT
+   ) STRICT;
+   CREATE INDEX tasks_by_context ON tasks (context);
+   CREATE INDEX tasks_by_alias ON tasks (alias) WHERE alias IS NOT NULL;
+   CREATE INDEX tasks_by_root ON tasks (root) WHERE root IS NOT NULL;
+   CREATE INDEX tasks_by_closing ON tasks (closed_at);
+
+   -- Number 0 holds the prompt, which keeps the task's row small.
+   CREATE TABLE events (
+     task INTEGER NOT NULL,
+     seq INTEGER NOT NULL,
+     body TEXT NOT NULL,
+     PRIMARY KEY (task, seq)
+   ) STRICT, WITHOUT ROWID;
+
+   CREATE TABLE audit (
+     at INTEGER NOT NULL,
+     task_id TEXT NOT NULL,
+     agent TEXT NOT NULL,
+     trust_level TEXT,
+     asked_by TEXT NOT NULL,
+     action TEXT NOT NULL,
+     detail TEXT NOT NULL,
+     outcome TEXT NOT NULL,
+     decided_by TEXT NOT NULL,
+     reason TEXT NOT NULL
+   ) STRICT;`,
+];

@@ -1,0 +1,181 @@
+import { realpath } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { pipeline, type Readable, Transform } from 'node:stream';
+import { failureOf, MeshError } from '../base/errors.ts';
+import type { Fetch, Manifest, Result } from '../workspace/manifest.ts';
+import type { OriginTrees, Sent, Tree } from '../workspace/origin.ts';
+import type { Journal } from './journal.ts';
+import type { TaskSpec } from './spec.ts';
+import type { ChangeStatus, Facts, Task } from './task.ts';
+
+export interface ApplyOptions {
+  markers?: boolean | undefined;
+  /** A person asked for this result by name, so it need not wait for review. */
+  reviewed?: boolean | undefined;
+}
+
+const MIB = 1 << 20;
+
+export const isUnapplied = (task: Task): boolean => ['waiting', 'conflict'].includes(task.facts.changes?.status ?? '');
+
+function sentOf(task: Task): Sent {
+  const { root } = task.record;
+  if (!root || !task.spec.tree) throw new MeshError('bad_request', `Task ${task.id} took no tree from this node.`);
+  return { task: task.id, root, manifest: task.spec.tree };
+}
+
+function resultOf(task: Task): Result {
+  const result = task.progress.ending?.result;
+  if (result && task.facts.changes) return result;
+  if (!task.askedHere) throw new MeshError('bad_request', `This task's changes are on ${task.facts.originName}.`);
+  const why = task.closed ? 'changed no files' : 'has not ended yet. `a2a-mesh attach` waits for it';
+  throw new MeshError('bad_request', `Task ${task.id} ${why}.`);
+}
+
+/** Shows a transfer's progress as what the task is waiting for. */
+function metered(task: Task, source: Readable, what: string): Readable {
+  let bytes = 0;
+  const meter = new Transform({
+    transform(chunk: Buffer, _, done): void {
+      bytes += chunk.length;
+      if (bytes >= MIB) task.waitFor(`${what} (${Math.floor(bytes / MIB)} MiB so far)`);
+      done(null, chunk);
+    },
+  });
+  return pipeline(source, meter, () => task.waiting?.startsWith(what) && task.waitFor(undefined));
+}
+
+/** The origin's side of a task's tree: what leaves, what comes home, and whether it has been applied. */
+export class Changes {
+  readonly #busy = new Set<string>();
+
+  constructor(
+    private readonly journal: Journal,
+    private readonly trees: OriginTrees,
+  ) {}
+
+  locate(cwd: string, directory: string | undefined): Promise<Tree | undefined> {
+    return this.trees.locate(cwd, directory);
+  }
+
+  /** The latest task of the nearest tree around `cwd`. Outside any git tree, the operator's latest task. */
+  async latestAround(cwd: string | undefined): Promise<Task | undefined> {
+    if (cwd === undefined) return this.journal.latest(null);
+    const tree = await this.locate(cwd, undefined).catch(() => undefined);
+    for (let directory = await realpath(cwd); directory !== dirname(directory); directory = dirname(directory)) {
+      const task = this.journal.latest(directory);
+      if (task) return task;
+      if (directory === tree?.root) break;
+    }
+    const latest = this.journal.latest(null);
+    // Another tree's task is never `last` in this one, or `apply last` would change that other tree.
+    return tree && latest?.record.root ? undefined : latest;
+  }
+
+  /** A follow-up starts from the tree as it is now, plus the conversation's result if that is still waiting. */
+  async snapshot(
+    spec: Pick<TaskSpec, 'id' | 'context' | 'door'>,
+    tree: Tree,
+    include: string[],
+  ): Promise<{ manifest: Manifest; facts: Partial<Facts> }> {
+    let base: Task | undefined;
+    for (const task of this.journal.conversation(this.journal.self, spec)) {
+      if (task.record.root !== tree.root || !task.facts.changes || task.facts.supersededBy) continue;
+      base = isUnapplied(task) ? task : undefined;
+      break;
+    }
+    const onTopOf = base && { ...sentOf(base), result: resultOf(base) };
+    const { manifest, heldBack } = await this.trees.snapshot(spec.id, tree, { include, onTopOf });
+    return { manifest, facts: { heldBack, builtOn: base?.id } };
+  }
+
+  async share(task: Task, successor: string): Promise<void> {
+    if (task.spec.tree) await this.trees.share(sentOf(task), successor);
+  }
+
+  serve(task: Task, request: unknown): Readable {
+    return metered(task, this.trees.serve(sentOf(task), request), `the tree to reach ${task.facts.executorName}`);
+  }
+
+  async receive(task: Task, result: Result, fetch: Fetch): Promise<void> {
+    const counted: Fetch = async (request) => metered(task, await fetch(request), 'the result to come home');
+    const files = await this.trees.receive(sentOf(task), result, counted);
+    task.note({ changes: { status: task.facts.supersededBy ? 'discarded' : 'waiting', files } });
+  }
+
+  diff(task: Task): Readable {
+    const result = resultOf(task);
+    return this.trees.diff(sentOf(task), result);
+  }
+
+  /** Returns the paths that were given conflict markers. */
+  apply(task: Task, options: ApplyOptions): Promise<string[]> {
+    return this.#change(task, ['waiting', 'conflict', 'undone'], async (sent, result) => {
+      try {
+        const { conflicts } = await this.trees.apply(sent, result, options);
+        this.#mark(task, 'applied');
+        return conflicts;
+      } catch (error) {
+        if (failureOf(error).code === 'conflict') this.#mark(task, 'conflict');
+        throw error;
+      }
+    });
+  }
+
+  undo(task: Task): Promise<void> {
+    return this.#change(task, ['applied'], async (sent, result) => {
+      await this.trees.undo(sent, result);
+      this.#mark(task, 'undone');
+    });
+  }
+
+  branch(task: Task, name: string): Promise<void> {
+    const from: ChangeStatus[] = ['waiting', 'conflict', 'undone', 'applied'];
+    return this.#change(task, from, (sent, result) => this.trees.branch(sent, result, name));
+  }
+
+  discard(task: Task): Promise<void> {
+    return this.#change(task, ['waiting', 'conflict', 'undone'], async () => this.#mark(task, 'discarded'));
+  }
+
+  /** Settles the applies and undos that a crash cut short. */
+  async recover(): Promise<void> {
+    for (const { task: id, operation } of await this.trees.recover()) {
+      const task = this.journal.find(id);
+      if (task) this.#mark(task, operation === 'apply' ? 'applied' : 'undone');
+    }
+  }
+
+  async forget(task: Task): Promise<void> {
+    if (task.record.root && task.spec.tree) await this.trees.forget(sentOf(task));
+  }
+
+  async #change<T>(task: Task, from: ChangeStatus[], work: (sent: Sent, result: Result) => Promise<T>): Promise<T> {
+    const result = resultOf(task);
+    const { changes, supersededBy } = task.facts;
+    if (supersededBy) throw new MeshError('bad_request', `Task ${supersededBy} replaced this one. Apply that instead.`);
+    if (!changes || !from.includes(changes.status)) {
+      const now = isUnapplied(task) ? 'have not been applied' : `are already ${changes?.status}`;
+      throw new MeshError('bad_request', `The changes of task ${task.id} ${now}.`);
+    }
+    if (this.#busy.has(task.id))
+      throw new MeshError('bad_request', 'Another command is using these changes. Try again.');
+    this.#busy.add(task.id);
+    try {
+      // Crash recovery looks the task up, so it must be on disk before the tree is touched.
+      await task.durable();
+      return await work(sentOf(task), result);
+    } finally {
+      await task.durable();
+      this.#busy.delete(task.id);
+    }
+  }
+
+  /** A result holds those that it was built on, so they are applied and undone with it. */
+  #mark(task: Task, status: ChangeStatus): void {
+    task.note({ changes: { status, files: task.facts.changes?.files ?? [] } });
+    const base = task.facts.builtOn === undefined ? undefined : this.journal.find(task.facts.builtOn);
+    if (base && status === 'applied' && base.facts.changes?.status !== 'discarded') this.#mark(base, status);
+    if (base && status === 'undone' && base.facts.changes?.status === 'applied') this.#mark(base, status);
+  }
+}

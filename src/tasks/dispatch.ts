@@ -1,0 +1,148 @@
+import { randomUUID } from 'node:crypto';
+import { setTimeout as pause } from 'node:timers/promises';
+import { failureOf } from '../base/errors.ts';
+import type { Log } from '../base/log.ts';
+import type { Changes } from './changes.ts';
+import type { Journal } from './journal.ts';
+import { place } from './placement.ts';
+import type { Offer, Runner } from './runner.ts';
+import type { Task } from './task.ts';
+
+const LOOK_AGAIN_MS = 200;
+// Long enough that a reboot or a change of network does not make the work happen twice.
+const RETRY_AFTER_MS = 30_000;
+
+export interface DispatchParts {
+  journal: Journal;
+  changes: Changes;
+  local: Runner;
+  remote: Runner;
+  log: Log;
+}
+
+/** Sees each task through to its end, and moves it to another node whenever that is safe or was asked for. */
+export class Dispatch {
+  constructor(private readonly parts: DispatchParts) {}
+
+  offers(): Offer[] {
+    return [...this.parts.local.offers(), ...this.parts.remote.offers()];
+  }
+
+  runnerOf(task: Task): Runner {
+    return task.runsHere ? this.parts.local : this.parts.remote;
+  }
+
+  /** Takes up the tasks that were open when the node stopped. Started ones go first, to claim their slots. */
+  resume(): void {
+    const open = this.parts.journal.open();
+    for (const task of open.sort((a, b) => Number(!a.progress.started) - Number(!b.progress.started))) this.carry(task);
+  }
+
+  carry(task: Task): void {
+    if (task.facts.retry) void this.#retryIfLost(task);
+    this.#carry(task).catch((error) => {
+      const ending = { state: 'failed', error: failureOf(error) } as const;
+      if (ending.error.code === 'internal') this.parts.log.error({ err: error, task: task.id }, 'a task broke');
+      if (task.closed) return;
+      if (task.runsHere) task.append({ type: 'ended', ...ending });
+      else task.note({ verdict: ending });
+    });
+  }
+
+  async #carry(task: Task): Promise<void> {
+    const refusers = new Set<string>();
+    if (task.facts.follows) await this.#takeOverTree(task, task.facts.follows);
+    for (;;) {
+      if (task.facts.unsent && !(await this.#awaitExecutor(task, refusers))) {
+        return task.note({ verdict: { state: 'canceled' } });
+      }
+      const refusal = await this.runnerOf(task).run(task);
+      if (!refusal) return;
+      refusers.add(task.record.executor);
+      if (task.facts.cancelRequested || !this.#move(task, refusers)) return task.append(refusal);
+    }
+  }
+
+  async #takeOverTree(task: Task, follows: NonNullable<Task['facts']['follows']>): Promise<void> {
+    const previous = this.parts.journal.find(follows.task);
+    task.waitFor(`task ${follows.task.slice(0, 8)} to end`);
+    while (previous && !previous.finished && !task.facts.cancelRequested) {
+      await previous.until(() => previous.finished, { ms: LOOK_AGAIN_MS });
+    }
+    task.waitFor(undefined);
+    if (task.facts.cancelRequested) return;
+    const tree = await this.parts.changes.locate(follows.cwd, task.record.root ?? undefined);
+    const taken = tree && (await this.parts.changes.snapshot(task.spec, tree, follows.include));
+    task.spec.tree = taken?.manifest;
+    task.note({ ...taken?.facts, follows: undefined });
+  }
+
+  /** False if the task was cancelled first. */
+  async #awaitExecutor(task: Task, refusers: Set<string>): Promise<boolean> {
+    const { executor } = task.record;
+    while (!task.facts.cancelRequested) {
+      if (this.#isUp(task) || this.#move(task, refusers)) {
+        task.waiting = undefined;
+        task.note({ unsent: undefined });
+        return true;
+      }
+      // A node that no longer offers anything has left, or lost the agent. Its runner finds out which.
+      if (!this.offers().some(({ key }) => key === executor)) break;
+      task.waitFor(`${task.facts.executorName} to come back`);
+      await task.until(() => task.facts.cancelRequested, { ms: LOOK_AGAIN_MS });
+    }
+    if (task.facts.cancelRequested) return false;
+    task.note({ unsent: undefined });
+    return true;
+  }
+
+  async #retryIfLost(task: Task): Promise<void> {
+    let lastSeen = performance.now();
+    while (!task.finished && !task.facts.cancelRequested) {
+      if (task.facts.unsent || this.#isUp(task)) lastSeen = performance.now();
+      const offer = performance.now() - lastSeen >= RETRY_AFTER_MS && this.#elsewhere(task, new Set());
+      if (offer) {
+        await this.#supersede(task, offer).catch((err) => this.parts.log.error({ err }, 'a task could not be retried'));
+        lastSeen = performance.now();
+      }
+      await pause(LOOK_AGAIN_MS);
+    }
+  }
+
+  async #supersede(task: Task, offer: Offer): Promise<void> {
+    const id = randomUUID();
+    await this.parts.changes.share(task, id);
+    if (task.finished || task.facts.cancelRequested) return;
+    const facts = { ...task.facts, executorName: offer.node, changes: undefined };
+    const spec = { ...task.spec, id };
+    const successor = this.parts.journal.create({ ...task.record, spec, facts, executor: offer.key }, task.prompt());
+    task.note({ supersededBy: id, cancelRequested: true });
+    this.carry(successor);
+  }
+
+  #isUp(task: Task): boolean {
+    return (
+      task.runsHere || this.parts.remote.offers().some((offer) => offer.key === task.record.executor && offer.healthy)
+    );
+  }
+
+  #elsewhere(task: Task, refusers: Set<string>): Offer | undefined {
+    const { address } = task.facts;
+    const offer = address
+      ? place(
+          address,
+          this.offers().filter(({ key }) => !refusers.has(key)),
+          { project: task.spec.tree?.name },
+        )
+      : undefined;
+    return offer?.healthy ? offer : undefined;
+  }
+
+  #move(task: Task, refusers: Set<string>): boolean {
+    const offer = this.#elsewhere(task, refusers);
+    if (!offer) return false;
+    task.record.executor = offer.key;
+    task.note({ executorName: offer.node });
+    return true;
+  }
+}

@@ -1,0 +1,79 @@
+// What can happen in a task. The executor appends these; everyone else reads "the events after N".
+import { z } from 'zod';
+import { ERROR_CODES } from '../base/errors.ts';
+import { PERMISSION_MODES } from '../config/modes.ts';
+import { resultSchema } from '../workspace/manifest.ts';
+
+export const END_STATES = ['completed', 'failed', 'canceled', 'rejected'] as const;
+
+const failure = z.object({ code: z.enum(ERROR_CODES).catch('internal'), message: z.string() });
+
+const approval = z.object({
+  id: z.string().regex(/^[0-9a-f]{12}$/),
+  title: z.string(),
+  /** The exact command or diff. */
+  detail: z.string(),
+  reason: z.string(),
+  /** The names of the agent's ways to go ahead, when it offers several. */
+  choices: z.array(z.string()),
+});
+
+const usage = z.object({
+  tokens: z.number().optional(),
+  context_used: z.number().optional(),
+  cost: z.object({ amount: z.number(), currency: z.string() }).optional(),
+});
+
+const stamp = z.object({ seq: z.int(), at: z.int().min(0).max(8e15) });
+
+export const entrySchema = z.discriminatedUnion('type', [
+  stamp.extend({ type: z.literal('queued') }),
+  stamp.extend({
+    type: z.literal('started'),
+    prompt: z.string(),
+    permissions: z.enum(PERMISSION_MODES),
+    directory: z.string(),
+  }),
+  // `text` is the reply, `log` is a command's standard error, and `notice` is the node speaking.
+  stamp.extend({ type: z.enum(['text', 'thought', 'log', 'notice']), text: z.string() }),
+  stamp.extend({ type: z.literal('tool'), id: z.string(), title: z.string(), kind: z.string(), status: z.string() }),
+  stamp.extend({ type: z.literal('plan'), steps: z.array(z.object({ content: z.string(), status: z.string() })) }),
+  stamp.extend({ type: z.literal('approval'), approval }),
+  stamp.extend({
+    type: z.literal('decision'),
+    approval: z.string().optional(),
+    title: z.string(),
+    allowed: z.boolean(),
+    reason: z.string(),
+  }),
+  stamp.extend({
+    type: z.literal('ended'),
+    state: z.enum(END_STATES),
+    error: failure.optional(),
+    result: resultSchema.optional(),
+    exit_code: z.int().optional(),
+    model: z.string().optional(),
+    usage: usage.optional(),
+  }),
+]);
+
+/** An event with its number and time. */
+export type Entry = z.infer<typeof entrySchema>;
+type Unstamped<E> = E extends Entry ? Omit<E, 'seq' | 'at'> & { at?: number } : never;
+export type TaskEvent = Unstamped<Entry>;
+export type Ended = Extract<TaskEvent, { type: 'ended' }>;
+export type Ending = Omit<Ended, 'type' | 'at'>;
+export type Approval = z.infer<typeof approval>;
+export type Usage = z.infer<typeof usage>;
+
+export const answerSchema = z.object({
+  approval: z.string(),
+  allow: z.boolean(),
+  /** One of the approval's `choices`, by name or by its number from 1. */
+  choice: z.string().optional(),
+  /** Also allow, for the rest of the task, this same question (true) or all that match a pattern. */
+  for_task: z.union([z.boolean(), z.string()]).optional(),
+  /** Run the rest of the task as `auto`. */
+  rest: z.boolean().optional(),
+});
+export type Answer = z.infer<typeof answerSchema>;

@@ -1,0 +1,139 @@
+import { MeshError } from '../base/errors.ts';
+import type { Database, SqlValue } from '../store/database.ts';
+import { fold, noProgress, type Progress } from './progress.ts';
+import type { TaskSpec } from './spec.ts';
+import { type Book, readPage, Task, type TaskRecord } from './task.ts';
+
+interface Row {
+  row: number;
+  id: string;
+  alias: string | null;
+  root: string | null;
+  origin: string;
+  executor: string;
+  created_at: number;
+  spec: string;
+  facts: string;
+  progress: string | null;
+}
+
+export type NewTask = Omit<TaskRecord, 'row' | 'createdAt' | 'progress'>;
+
+/** Every task that this node was asked for or runs. Open ones live in memory too, as one object each. */
+export class Journal {
+  readonly #open = new Map<string, Task>();
+  readonly #book: Book;
+
+  constructor(
+    private readonly database: Database,
+    readonly self: string,
+  ) {
+    this.#book = { database, self, onClosed: (task) => this.#open.delete(task.id) };
+    for (const task of this.#select('closed_at IS NULL ORDER BY row')) this.#open.set(task.id, task);
+  }
+
+  create(fields: NewTask, prompt: string): Task {
+    const { spec, facts } = fields;
+    const createdAt = Date.now();
+    const row = this.database.write(
+      'INSERT INTO tasks (id, context, alias, root, origin, executor, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?)',
+      spec.id,
+      spec.context,
+      fields.alias,
+      fields.root,
+      fields.origin,
+      fields.executor,
+      createdAt,
+      JSON.stringify(spec),
+      JSON.stringify(facts),
+    );
+    this.database.write('INSERT INTO events VALUES (?, 0, ?)', row, JSON.stringify(prompt));
+    const task = new Task({ ...fields, row, createdAt, progress: noProgress(createdAt) }, this.#book);
+    this.#open.set(task.id, task);
+    return task;
+  }
+
+  open(): Task[] {
+    return [...this.#open.values()];
+  }
+
+  find(id: string): Task | undefined {
+    return this.#open.get(id) ?? this.#first('id = ?', id);
+  }
+
+  /** By its id, a unique start of it, or a caller's alias. */
+  get(name: string): Task {
+    const matches = name ? this.#select("id >= ? AND id < ? || 'g' LIMIT 2", name, name) : [];
+    const task = matches.length === 1 ? matches[0] : this.byAlias(name);
+    if (task) return task;
+    throw matches.length > 1
+      ? new MeshError('bad_request', `Several tasks start with ${name}. Give more of the id.`)
+      : new MeshError('not_found', `There is no task ${name}. \`a2a-mesh tasks\` lists them.`);
+  }
+
+  byAlias(alias: string): Task | undefined {
+    return this.#first('alias = ? ORDER BY row DESC', alias);
+  }
+
+  /** The latest task that took the tree at `root`, or with null the latest that this node's operator asked for. */
+  latest(root: string | null): Task | undefined {
+    return root === null
+      ? this.#first("origin = ? AND spec ->> 'door' = 'operator' ORDER BY row DESC", this.self)
+      : this.#first('root = ? ORDER BY row DESC', root);
+  }
+
+  /** A context's tasks from one origin and door, the latest first. */
+  *conversation(origin: string, { context, door }: Pick<TaskSpec, 'context' | 'door'>): Generator<Task> {
+    const before = (row: number): Task | undefined =>
+      this.#first('context = ? AND origin = ? AND row < ? ORDER BY row DESC', context, origin, row);
+    for (let task = before(Number.MAX_SAFE_INTEGER); task; task = before(task.record.row)) {
+      if (task.spec.door === door) yield task;
+    }
+  }
+
+  /** The newest first. */
+  list(limit: number): Task[] {
+    return this.#select('1 ORDER BY row DESC LIMIT ?', limit);
+  }
+
+  /** One page of the tasks closed before `time`, after row `afterRow`. */
+  closedBefore(time: number, afterRow: number): Task[] {
+    return this.#select(
+      'row IN (SELECT row FROM tasks WHERE closed_at < ? AND row > ?) ORDER BY row LIMIT 500',
+      time,
+      afterRow,
+    );
+  }
+
+  remove(task: Task): void {
+    this.database.write('DELETE FROM events WHERE task = ?', task.record.row);
+    this.database.write('DELETE FROM tasks WHERE row = ?', task.record.row);
+  }
+
+  #first(where: string, ...values: SqlValue[]): Task | undefined {
+    const row = this.database.get<Row>(`SELECT * FROM tasks WHERE ${where} LIMIT 1`, ...values);
+    return row && this.#load(row);
+  }
+
+  #select(where: string, ...values: SqlValue[]): Task[] {
+    return this.database.all<Row>(`SELECT * FROM tasks WHERE ${where}`, ...values).map((row) => this.#load(row));
+  }
+
+  #load(stored: Row): Task {
+    const { row, id, alias, root, origin, executor, created_at: createdAt } = stored;
+    const open = this.#open.get(id);
+    if (open) return open;
+    const [spec, facts] = [JSON.parse(stored.spec), JSON.parse(stored.facts)];
+    const progress = stored.progress ? JSON.parse(stored.progress) : this.#replay(row, noProgress(createdAt));
+    return new Task({ row, alias, root, origin, executor, createdAt, spec, facts, progress }, this.#book);
+  }
+
+  #replay(row: number, start: Progress): Progress {
+    let progress = start;
+    for (;;) {
+      const page = readPage(this.database, row, progress.seq, Number.MAX_SAFE_INTEGER);
+      if (page.length === 0) return progress;
+      progress = page.reduce(fold, progress);
+    }
+  }
+}

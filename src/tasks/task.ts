@@ -1,0 +1,256 @@
+// A task is a numbered log of events with one owner. This folder holds that log, and sends each task to a runner.
+import type { Database } from '../store/database.ts';
+import type { FileChange } from '../workspace/manifest.ts';
+import type { Ending, Entry, TaskEvent } from './event.ts';
+import { fold, isFinal, type Progress, stateOf, type TaskState } from './progress.ts';
+import type { TaskSpec } from './spec.ts';
+
+export type ChangeStatus = 'waiting' | 'applied' | 'conflict' | 'undone' | 'discarded';
+
+/** What this node knows of a task besides its log. */
+export interface Facts {
+  originName: string;
+  executorName: string;
+  cancelRequested?: boolean;
+
+  // Kept by the origin.
+  /** What the caller asked for, while any node that matches it would do. */
+  address?: string;
+  /** The request has not left this node, so the task has certainly not started. */
+  unsent?: boolean;
+  /** The running task that this one continues. Its snapshot is taken when that one ends. */
+  follows?: { task: string; cwd: string; include: string[] };
+  retry?: boolean;
+  supersededBy?: string;
+  /** An ending that the executor's log will never supply. */
+  verdict?: Ending;
+  heldBack?: string[];
+  /** The task whose waiting result this one's snapshot includes. */
+  builtOn?: string;
+  changes?: { status: ChangeStatus; files: FileChange[] };
+  /** Notes that the door keeps for itself. */
+  caller?: Record<string, string | undefined>;
+
+  // Kept by the executor.
+  slot?: string;
+  scratch?: string;
+  session?: string;
+}
+
+export interface TaskRecord {
+  row: number;
+  spec: TaskSpec;
+  origin: string;
+  executor: string;
+  /** The caller's own id for the task. */
+  alias: string | null;
+  /** The working tree on the origin. */
+  root: string | null;
+  createdAt: number;
+  facts: Facts;
+  progress: Progress;
+}
+
+export interface Book {
+  database: Database;
+  self: string;
+  onClosed(task: Task): void;
+}
+
+// A page bounds what one reader holds in memory, and the size of one message on a link.
+const PAGE_CHARS = 1 << 20;
+const ROWS_AT_ONCE = 32;
+// Readers that keep up are served from memory.
+const RECENT_CHARS = 1 << 17;
+
+export class Task {
+  /** What the origin is waiting for right now, in words. Not stored. */
+  waiting: string | undefined;
+  #written: Progress;
+  #recent: Entry[] = [];
+  #recentChars = 0;
+  readonly #watchers = new Set<() => void>();
+
+  constructor(
+    readonly record: TaskRecord,
+    private readonly book: Book,
+  ) {
+    this.#written = record.progress;
+  }
+
+  get id(): string {
+    return this.record.spec.id;
+  }
+  get spec(): TaskSpec {
+    return this.record.spec;
+  }
+  get facts(): Facts {
+    return this.record.facts;
+  }
+  get progress(): Progress {
+    return this.record.progress;
+  }
+  get state(): TaskState {
+    return stateOf(this.facts, this.progress);
+  }
+  get finished(): boolean {
+    return isFinal(this.state);
+  }
+  /** Its log will not grow. A superseded task is finished before it is closed. */
+  get closed(): boolean {
+    return Boolean(this.progress.ending ?? this.facts.verdict);
+  }
+  get askedHere(): boolean {
+    return this.record.origin === this.book.self;
+  }
+  get runsHere(): boolean {
+    return this.record.executor === this.book.self;
+  }
+
+  prompt(): string {
+    const row = this.book.database.get<{ body: string }>(
+      'SELECT body FROM events WHERE task = ? AND seq = 0',
+      this.record.row,
+    );
+    return JSON.parse(row?.body ?? '""');
+  }
+
+  /**
+   * The executor's events are shown only once they are on disk, so a crash never takes back one that a reader has.
+   * The origin's copy is shown at once, since it can be fetched again.
+   */
+  append(event: TaskEvent): void {
+    const entry = { ...event, seq: this.#written.seq + 1, at: event.at ?? Date.now() };
+    const body = JSON.stringify(entry);
+    const progress = fold(this.#written, entry);
+    this.#written = progress;
+    this.book.database.write('INSERT INTO events VALUES (?, ?, ?)', this.record.row, entry.seq, body);
+    if (progress.ending) this.#save();
+    const show = (): void => {
+      if (this.#recentChars > RECENT_CHARS) [this.#recent, this.#recentChars] = [[], 0];
+      this.#recent.push(entry);
+      this.#recentChars += body.length;
+      this.record.progress = progress;
+      this.#announce();
+    };
+    if (this.runsHere) void this.durable().then(show);
+    else show();
+  }
+
+  note(facts: Partial<Facts>): void {
+    Object.assign(this.facts, facts);
+    this.#save();
+    this.#announce();
+  }
+
+  waitFor(what: string | undefined): void {
+    if (this.waiting === what) return;
+    this.waiting = what;
+    this.#announce();
+  }
+
+  durable(): Promise<void> {
+    return this.book.database.durable();
+  }
+
+  /** One page of the events after number `after`. */
+  read(after: number): Entry[] {
+    const last = this.progress.seq;
+    if (after >= last) return [];
+    const oldest = this.#recent[0]?.seq ?? last + 1;
+    if (after + 1 >= oldest) return this.#recent.slice(after + 1 - oldest);
+    return readPage(this.book.database, this.record.row, after, last);
+  }
+
+  *entries(): Generator<Entry> {
+    for (let page = this.read(0); page.length > 0; page = this.read(page.at(-1)?.seq ?? 0)) yield* page;
+  }
+
+  reply(): string {
+    let reply = '';
+    for (const entry of this.entries()) if (entry.type === 'text') reply += entry.text;
+    return reply;
+  }
+
+  /** Calls `watcher` after each change, until the returned function is called. */
+  watch(watcher: () => void): () => void {
+    this.#watchers.add(watcher);
+    return () => this.#watchers.delete(watcher);
+  }
+
+  /** Waits for `condition`, or gives up quietly when `signal` aborts or `ms` have passed. */
+  async until(condition: () => unknown, { signal, ms }: { signal?: AbortSignal; ms?: number } = {}): Promise<void> {
+    if (condition() || signal?.aborted) return;
+    await new Promise<void>((resolve) => {
+      const stop = (): void => {
+        unwatch();
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', stop);
+        resolve();
+      };
+      const unwatch = this.watch(() => condition() && stop());
+      const timer = ms === undefined ? undefined : setTimeout(stop, ms);
+      signal?.addEventListener('abort', stop);
+    });
+  }
+
+  /** Each page after number `after` until the task is finished. A page is empty when only the facts have changed. */
+  async *follow(after: number, signal: AbortSignal): AsyncGenerator<Entry[]> {
+    let seen = after;
+    let changed = true;
+    const unwatch = this.watch(() => {
+      changed = true;
+    });
+    try {
+      while (changed || seen < this.progress.seq || !this.finished) {
+        await this.until(() => changed || seen < this.progress.seq, { signal });
+        if (signal.aborted) return;
+        changed = false;
+        const page = this.read(seen);
+        seen += page.length;
+        yield page;
+      }
+    } finally {
+      unwatch();
+    }
+  }
+
+  #announce(): void {
+    if (this.closed) this.book.onClosed(this);
+    for (const watcher of this.#watchers) watcher();
+  }
+
+  #save(): void {
+    const { row, executor, spec, facts } = this.record;
+    const closed = this.#written.ending ?? facts.verdict;
+    this.book.database.write(
+      'UPDATE tasks SET executor = ?, spec = ?, facts = ?, progress = ?, closed_at = coalesce(closed_at, ?) WHERE row = ?',
+      executor,
+      JSON.stringify(spec),
+      JSON.stringify(facts),
+      closed ? JSON.stringify(this.#written) : null,
+      closed ? Date.now() : null,
+      row,
+    );
+  }
+}
+
+export function readPage(database: Database, row: number, after: number, last: number): Entry[] {
+  const page: Entry[] = [];
+  let chars = 0;
+  while (chars < PAGE_CHARS) {
+    const rows = database.all<{ body: string }>(
+      'SELECT body FROM events WHERE task = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?',
+      row,
+      after + page.length,
+      last,
+      ROWS_AT_ONCE,
+    );
+    for (const { body } of rows) {
+      chars += body.length;
+      page.push(JSON.parse(body));
+    }
+    if (rows.length < ROWS_AT_ONCE) break;
+  }
+  return page;
+}

@@ -1,0 +1,98 @@
+import assert from 'node:assert/strict';
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { processesIn, script, scripted, startNode } from '../support/nodes.ts';
+import { tempDir, test, until } from '../support/suite.ts';
+
+const ME = script({ whoami: true });
+const whoami = async (node, agent = 'bot', more = {}) => JSON.parse((await node.run(agent, ME, more)).reply);
+
+test('an idle process is shut down, and a conversation that cannot be loaded says so', async () => {
+  const node = await startNode('a', { agents: { bot: scripted() }, pool: { idle_shutdown: '200ms' } });
+  const first = await node.run('bot', 'hello');
+  await until('the idle agent to go', () => readdirSync(join(node.home, 'scratch/bot')).length === 0);
+  assert.deepEqual(processesIn(join(node.home, 'scratch')), []);
+  const second = await node.run('bot', 'again', { continue: first.id });
+  assert.equal(second.reply, 'echo: again');
+  assert.match(
+    (await node.events(second.id)).find(({ type }) => type === 'notice').text,
+    /could not load the earlier conversation/,
+  );
+});
+
+test('at pool.max_processes an idle process makes room, and a busy one is waited for', async () => {
+  const node = await startNode('a', { agents: { bot: scripted(), other: scripted() }, pool: { max_processes: 1 } });
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  const before = await whoami(node);
+  const busy = await node.submit('bot', script({ mark: began.path }, { wait: go.path }));
+  await began.raised();
+  const waiting = await node.submit('other', 'hello');
+  go.raise();
+  assert.equal((await node.finished(busy.id)).state, 'completed');
+  assert.equal((await node.finished(waiting.id)).reply, 'echo: hello');
+  assert.notEqual((await whoami(node)).instance, before.instance);
+});
+
+test('a cancel retires a shared process without disturbing its other tasks', async () => {
+  const node = await startNode('a', { agents: { bot: scripted() } });
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  const spared = await node.submit('bot', script({ mark: began.path }, { wait: go.path }, { whoami: true }));
+  const doomed = await node.submit('bot', script({ mark: began.path }, { wait: go.path }));
+  await began.raised(2);
+  await node.api(`/api/tasks/${doomed.id}/cancel`, {});
+  const fresh = await whoami(node);
+  go.raise();
+  const { state, reply } = await node.finished(spared.id);
+  assert.equal(state, 'completed');
+  assert.notEqual(JSON.parse(reply).instance, fresh.instance);
+});
+
+test('prompts in one conversation take turns', async () => {
+  const node = await startNode('a', { agents: { bot: scripted() } });
+  const go = node.signal('go');
+  const first = await node.submit('bot', script({ wait: go.path }));
+  const second = await node.submit('bot', ME, { continue: first.id });
+  await node.run('bot', 'another conversation is not held up');
+  assert.equal((await node.api(`/api/tasks/${second.id}`)).state, 'submitted');
+  go.raise();
+  assert.equal(JSON.parse((await node.finished(second.id)).reply).history.length, 2);
+});
+
+test('idle sessions are closed when the agent can load them again', async () => {
+  const node = await startNode('a', { agents: { bot: scripted({}, '--load', '--close') } });
+  const first = await node.run('bot', 'first');
+  for (let count = 0; count < 20; count++) await node.run('bot', 'filler');
+  const { sessions, history } = await whoami(node, 'bot', { continue: first.id });
+  assert.deepEqual([sessions, history[0]], [9, 'first']);
+});
+
+test('an open tool call stops the silence clock', async () => {
+  const node = await startNode('a', { agents: { bot: scripted({ idle_timeout: 2, max_duration: 5 }) } });
+  const call = { sessionUpdate: 'tool_call', toolCallId: '1', title: 'train', status: 'in_progress' };
+  assert.match(
+    (await node.run('bot', script({ update: call }, { hang: true }))).error.message,
+    /agents\.bot\.max_duration/,
+  );
+});
+
+test('an agent runs in its working_dir, and a missing one is named', async () => {
+  const directory = tempDir();
+  const node = await startNode('a', {
+    agents: { bot: scripted({ working_dir: directory }), lost: scripted({ working_dir: join(directory, 'no') }) },
+  });
+  await node.run('bot', script({ write: 'note', text: 'hi' }));
+  assert.equal(readFileSync(join(directory, 'note'), 'utf8'), 'hi');
+  assert.match((await node.run('lost', 'hi')).error.message, /agents\.lost\.working_dir/);
+});
+
+test('the model is set again after a load, and an unknown one fails before the prompt', async () => {
+  const node = await startNode('a', { agents: { bot: scripted({}, '--models', '--load') } });
+  const first = await node.run('bot', 'hello', { model: 'Large' });
+  assert.equal(first.model, 'large');
+  await node.run('bot', script({ crash: 'gone' }));
+  assert.equal((await whoami(node, 'bot', { continue: first.id })).model, 'large');
+  const unknown = await node.run('bot', 'hello', { model: 'huge' });
+  assert.deepEqual([unknown.reply, unknown.error.message], ['', 'bot has no model huge. Choose from small, large.']);
+});
+
+test.run();

@@ -1,0 +1,237 @@
+import assert from 'node:assert/strict';
+import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { processesIn, script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { tempDir, test, until } from '../support/suite.ts';
+
+const LINES = 'one\ntwo\nthree\nfour\nfive\n';
+const agents = { bot: scripted({}, '--load') };
+const hop = () => startMesh({ a: {}, b: { agents } });
+const filesOf = (task) => task.changes.files.map(({ change, path }) => `${change} ${path}`);
+
+for (const [where, start] of Object.entries({ 'over a hop': hop, 'on one node': () => startMesh({ b: { agents } }) })) {
+  test(`a dirty tree goes out, comes home merged with edits made meanwhile, and can be undone, ${where}`, async () => {
+    const [node] = await start();
+    const app = makeProject({ 'lib/list': LINES, old: 'x', '.gitignore': 'build\n' });
+    app.write('lib/new', 'untracked');
+    app.write('.env', 'KEY=hush');
+    app.write('build', 'ignored');
+    const [began, go] = [node.signal('began'), node.signal('go')];
+    const look = { shell: 'ls; ls -A ..; git status --short; git branch --show-current' };
+    const edit = { shell: 'printf "ONE\\ntwo\\nthree\\nfour\\nfive\\n" > list; rm ../old' };
+    const run = node.launch(['run', 'bot', script(look, edit, { mark: began.path }, { wait: go.path })], {
+      cwd: join(app.cwd, 'lib'),
+    });
+    await began.raised();
+    app.write('lib/list', LINES.replace('five', 'FIVE'));
+    go.raise();
+
+    const { code, stdout, stderr } = await run.done;
+    assert.equal(code, 0, stderr);
+    assert.deepEqual(stdout.trimEnd().split('\n').sort(), [
+      '.git',
+      '.gitignore',
+      '?? new',
+      'lib',
+      'list',
+      'main',
+      'new',
+      'old',
+    ]);
+    assert.match(stderr, /Held back.*\.env/);
+    assert.deepEqual([app.read('lib/list'), app.read('old')], ['ONE\ntwo\nthree\nfour\nFIVE\n', undefined]);
+    const [listed] = await node.json(['tasks']);
+    assert.deepEqual(
+      [listed.project, listed.changes.status, filesOf(listed)],
+      ['app', 'applied', ['modified lib/list', 'deleted old']],
+    );
+    assert.match((await node.cli(['diff', 'last'], app)).stdout, /^-one\n\+ONE$/m);
+
+    assert.equal((await node.json(['undo', 'last'], app)).changes.status, 'undone');
+    assert.deepEqual([app.read('lib/list'), app.read('old')], [LINES.replace('five', 'FIVE'), 'x']);
+  });
+}
+
+test('a conflict touches nothing and exits 3, until markers, a branch or a discard is asked for', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: 'base\n', other: 'base\n' });
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  const steps = script(
+    { write: 'file', text: 'theirs\n' },
+    { write: 'other', text: 'theirs\n' },
+    { mark: began.path },
+    { wait: go.path },
+  );
+  const run = node.launch(['run', 'bot', steps, '--json'], app);
+  await began.raised();
+  app.write('file', 'mine\n');
+  go.raise();
+  const { code, stdout } = await run.done;
+  assert.deepEqual(
+    [code, JSON.parse(stdout).changes.status, app.read('file'), app.read('other')],
+    [3, 'conflict', 'mine\n', 'base\n'],
+  );
+  assert.equal((await node.cli(['apply', 'last'], app)).code, 3);
+
+  assert.equal((await node.cli(['apply', 'last', '--branch', 'agent'], app)).code, 0);
+  assert.deepEqual([app.git('show', 'agent:file'), app.read('file')], ['theirs\n', 'mine\n']);
+  await node.cli(['apply', 'last', '--markers'], app);
+  assert.match(app.read('file'), /^<{7}.*\nmine\n={7}\ntheirs\n>{7}/);
+
+  await node.cli(['run', 'bot', script({ write: 'extra', text: '' }), '--no-apply'], app);
+  assert.equal((await node.json(['apply', 'last', '--discard'], app)).changes.status, 'discarded');
+  assert.deepEqual([(await node.cli(['apply', 'last'], app)).code, app.read('extra')], [2, undefined]);
+});
+
+test('a result that changes what tools run unasked waits with exit 3 until it is applied by name', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: '' });
+  const { code, stderr } = await node.cli(['run', 'bot', script({ write: '.envrc', text: 'echo hi' })], app);
+  assert.deepEqual([code, app.read('.envrc')], [3, undefined]);
+  assert.match(stderr, /\.envrc/);
+  assert.equal((await node.cli(['apply', 'last'], app)).code, 0);
+  assert.equal(app.read('.envrc'), 'echo hi');
+});
+
+test('two tasks from one tree run in separate slots and both come home, and ignored files stay in a slot', async () => {
+  const [node] = await hop();
+  const app = makeProject({ '.gitignore': 'cache\n' });
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  const runs = ['x', 'y'].map((name) =>
+    node.launch(
+      [
+        'run',
+        'bot',
+        script(
+          { write: name, text: name },
+          { write: 'cache', text: 'warm' },
+          { mark: began.path },
+          { wait: go.path },
+          { shell: 'ls' },
+        ),
+      ],
+      app,
+    ),
+  );
+  await began.raised(2);
+  go.raise();
+  const done = await Promise.all(runs.map((run) => run.done));
+  assert.deepEqual(
+    done.map(({ code, stdout }) => [code, stdout]),
+    [
+      [0, 'cache\nx\n'],
+      [0, 'cache\ny\n'],
+    ],
+  );
+  assert.deepEqual([app.read('x'), app.read('y'), app.read('cache')], ['x', 'y', undefined]);
+  assert.equal((await node.cli(['run', 'bot', script({ shell: 'cat cache' })], app)).stdout, 'warm\n');
+});
+
+test('the edits of a task that fails, is cancelled or dies with its node wait to be applied', async () => {
+  const [node, executor] = await hop();
+  const app = makeProject({ file: '' });
+  const began = node.signal('began');
+  const endings = {
+    failed: () => undefined,
+    canceled: (run) => run.child.kill('SIGINT'),
+    killed: () => executor.kill().then(() => executor.start()),
+  };
+  for (const [index, [name, end]] of Object.entries(endings).entries()) {
+    const run = node.launch(
+      [
+        'run',
+        'bot',
+        script(
+          { write: name, text: 'kept' },
+          { mark: began.path },
+          name === 'failed' ? { crash: 'oh' } : { hang: true },
+        ),
+      ],
+      app,
+    );
+    await began.raised(index + 1);
+    await end(run);
+    assert.deepEqual([(await run.done).code, app.read(name)], [name === 'canceled' ? 130 : 1, undefined], run.stderr);
+    await node.cli(['apply', 'last'], app);
+    assert.equal(app.read(name), 'kept');
+  }
+});
+
+test('a follow-up sees the result that is still waiting, and applying it brings both', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: '' });
+  const go = node.signal('go');
+  const first = await node.json(
+    ['run', 'bot', script({ wait: go.path }, { write: 'first', text: '1' }), '--detach'],
+    app,
+  );
+  const steps = script({ shell: 'cat first mine > second' }, { whoami: true });
+  const second = await node.json(['run', 'bot', steps, '--continue', first.id, '--detach'], app);
+  app.write('mine', '2');
+  go.raise();
+  assert.equal(JSON.parse((await node.finished(second.id)).reply).history.length, 2);
+  assert.equal(app.read('first'), undefined);
+
+  const third = await node.json(['run', 'bot', 'change nothing', '--continue', 'last'], app);
+  assert.deepEqual([third.changes.status, app.read('first'), app.read('second')], ['applied', '1', '12']);
+  assert.equal((await node.api(`/api/tasks/${first.id}`)).changes.status, 'applied');
+});
+
+test('a detached task comes home by itself after its origin restarts', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: '' });
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  const { id } = await node.json(
+    ['run', 'bot', script({ mark: began.path }, { wait: go.path }, { write: 'file', text: 'done' }), '--detach'],
+    app,
+  );
+  await began.raised();
+  await node.kill();
+  go.raise();
+  await node.start();
+  assert.deepEqual([(await node.finished(id)).changes.status, app.read('file'), began.count()], ['waiting', '', 1]);
+  await node.cli(['apply', id.slice(0, 6)]);
+  assert.equal(app.read('file'), 'done');
+});
+
+test('--include sends a secret for one task, and --workspace takes a plain directory', async () => {
+  const [node, executor] = await hop();
+  const directory = tempDir();
+  writeFileSync(join(directory, '.env'), 'KEY=hush');
+  const steps = script({ shell: 'cat .env' }, { write: 'made', text: '' });
+  const task = await node.json(['run', 'bot', steps, '--workspace', directory, '--include', '.env']);
+  assert.deepEqual(
+    [task.reply, filesOf(task), existsSync(join(directory, 'made'))],
+    ['KEY=hush', ['added made'], true],
+  );
+  assert.deepEqual(
+    readdirSync(executor.home, { recursive: true }).filter((path) => path.endsWith('.env')),
+    [],
+  );
+  assert.equal((await node.cli(['run', 'bot', 'hi', '--workspace', node.userHome])).code, 2);
+});
+
+test('what a task leaves running in its slot is ended before its edits are read', async () => {
+  const node = await startNode('a', { agents });
+  const app = makeProject({ file: '' });
+  const { directory } = await node.json(['run', 'bot', 'warm up'], app);
+  const warm = processesIn(directory);
+  await node.cli(['run', 'bot', script({ daemon: 'while :; do date >> late; done' })], app);
+  assert.deepEqual(processesIn(directory), warm);
+});
+
+test('old tasks and slots are collected on both nodes, but never changes that are still waiting', async () => {
+  const limits = { retention: '300ms', slot_disk: 1 };
+  const [node, executor] = await startMesh({ a: { limits }, b: { agents, limits } });
+  const [app, other] = [makeProject({ file: '' }), makeProject({ file: '' })];
+  const waiting = await node.json(['run', 'bot', script({ write: 'file', text: 'kept' }), '--no-apply'], app);
+  await node.submit('bot', 'hello', { workspace: other.cwd });
+  await until('the origin to forget', async () => (await node.api('/api/tasks')).length === 1);
+  await until('the executor to forget', async () => (await executor.api('/api/tasks')).length === 0);
+  await until('a slot to be collected', () => readdirSync(join(executor.home, 'slots')).length === 1);
+  await node.cli(['apply', waiting.id]);
+  assert.equal(app.read('file'), 'kept');
+});
+
+test.run();
