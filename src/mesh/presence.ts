@@ -1,5 +1,6 @@
 import type { Health } from '../base/health.ts';
 import type { ConfigFile } from '../config/schema.ts';
+import { readAddress } from '../config/values.ts';
 import { isLoopback } from '../net/ip.ts';
 import { joinAddress, localHosts, shortlist } from './addresses.ts';
 import type { Dialler } from './dialler.ts';
@@ -70,8 +71,8 @@ export class Presence {
     if (hosts.join() === this.#hosts.join()) return;
     const gone = this.#hosts.filter((host) => !isLoopback(host) && !hosts.includes(host));
     this.#hosts = hosts;
-    const addresses = shortlist([...config.mesh.advertise, ...hosts.map((host) => joinAddress(host, this.#port))]);
-    roster.updateOwn({ addresses });
+    const local = hosts.flatMap((host) => readAddress(joinAddress(host, this.#port)) ?? []);
+    roster.updateOwn({ addresses: shortlist([...config.mesh.advertise, ...local]) });
     for (const link of links.all()) if (gone.includes(link.localHost ?? '')) link.close('its address went away');
     this.#mdns?.useHosts(hosts);
     dialler.hurry();

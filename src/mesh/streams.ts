@@ -44,7 +44,7 @@ export class Streams {
     switch (kind) {
       case 'open':
         if (stream || number % 2 === this.#next % 2) throw new MeshError('bad_request', 'The peer reused a stream.');
-        this.#serve(number, parse(opening, payload.toString()));
+        void this.#serve(number, parse(opening, payload.toString()));
         break;
       case 'data':
         if (this.#unacknowledged++ === 0) process.nextTick(() => this.#acknowledge());
