@@ -1,6 +1,7 @@
 // Reads what an ACP tool call would do. Every agent words this differently.
-import type { ToolCallUpdate } from '@agentclientprotocol/sdk';
-import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
+import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
+import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
+import { parse } from 'unbash';
 import { z } from 'zod';
 import type { Action } from '../policy/action.ts';
 
@@ -11,31 +12,169 @@ export interface ToolDescription {
   detail: string;
 }
 
-const text = z.string().optional().catch(undefined);
+const maybe = <T>(schema: z.ZodType<T>) => schema.optional().catch(undefined);
+const text = maybe(z.string());
 const inputSchema = z
-  .object({ command: text, cwd: text, workdir: text, directory: text, file_path: text, filepath: text, url: text })
+  .object({
+    command: maybe(z.union([z.string(), z.array(z.string()).transform((argv) => argv.map(quoted).join(' '))])),
+    ...{ cwd: text, workdir: text, directory: text, directories: maybe(z.array(z.string())), parentDir: text },
+    ...{ file_path: text, filepath: text, filePath: text, notebook_path: text, path: text },
+    ...{ url: text, server: text, tool: text, replace_all: maybe(z.boolean()), replaceAll: maybe(z.boolean()) },
+  })
   .catch({});
+type Input = z.output<typeof inputSchema>;
+const metaSchema = z
+  .object({
+    toolName: text,
+    is_mcp_tool_call: maybe(z.boolean()),
+    'gemini-cli': maybe(z.object({ mcp: z.object({ server_name: z.string(), tool_name: z.string() }) })),
+  })
+  .catch({});
+const record = z.record(z.string(), z.unknown());
+
+/**
+ * Lays an update, or a permission request, over what is known of a call. Input and locations are kept where the
+ * update has none: opencode's requests leave out the file to read and the directory to run in.
+ */
+export function mergeToolCall(known: ToolCallUpdate | undefined, update: ToolCallUpdate): ToolCallUpdate {
+  const given = Object.entries(update).filter(
+    ([key, value]) => value != null && !(key === 'locations' && !update.locations?.length),
+  );
+  const [before, after] = [known?.rawInput, update.rawInput].map((input) => record.safeParse(input).data);
+  const input = before && after ? { rawInput: { ...before, ...after } } : {};
+  return { ...known, ...Object.fromEntries(given), ...input, toolCallId: update.toolCallId };
+}
 
 export function describeToolCall(call: ToolCallUpdate): ToolDescription {
-  const input = inputSchema.parse(call.rawInput);
   const title = call.title ?? call.name ?? 'an unnamed tool';
-  const raw = call.rawInput === undefined ? title : JSON.stringify(call.rawInput, null, 2);
-  const diffs = (call.content ?? []).filter((item) => item.type === 'diff');
-  const named = [...(call.locations ?? []), ...diffs].map(({ path }) => path);
-  const paths = [...new Set([...named, input.file_path ?? input.filepath ?? []].flat())];
-  if (call.kind === 'execute') {
-    const command = input.command ?? title;
-    const cwd = input.cwd ?? input.workdir ?? input.directory;
-    return { action: { kind: 'execute', command, cwd }, title, detail: command };
+  const input = inputSchema.parse(call.rawInput);
+  const whole = call.rawInput == null ? undefined : JSON.stringify(call.rawInput);
+  const fallback = [title, whole, ...textsOf(call)].filter(Boolean).join('\n');
+  const action = actionOf(call, title, input, whole);
+  if (action.kind === 'execute') {
+    const where = action.cwd ? ` [in ${action.cwd}]` : '';
+    return {
+      action,
+      title: (title.includes(action.command) ? action.command : title) + where,
+      detail: action.doubt ? fallback : action.command,
+    };
   }
-  if (call.kind === 'fetch') return { action: { kind: 'fetch', url: input.url }, title, detail: raw };
-  if (call.kind === 'read' || call.kind === 'edit' || call.kind === 'delete') {
-    const patches = diffs.map(({ path, oldText, newText }) =>
-      createTwoFilesPatch(path, path, oldText ?? '', newText, undefined, undefined, {
-        headerOptions: FILE_HEADERS_ONLY,
-      }),
-    );
-    return { action: { kind: call.kind, paths }, title, detail: patches.join('') || raw };
+  const diffs = diffsOf(call);
+  if (!('paths' in action) || diffs.length === 0) return { action, title, detail: fallback };
+  const notes = [
+    ...action.paths
+      .filter((path) => !diffs.some((diff) => diff.path === path))
+      .map((path) => `Also changes or moves ${path}\n`),
+    ...(input.replace_all || input.replaceAll ? ['Replaces every occurrence\n'] : []),
+  ];
+  return { action, title, detail: [...notes, ...diffs.map(unified)].join('') };
+}
+
+function actionOf(call: ToolCallUpdate, title: string, input: Input, whole: string | undefined): Action {
+  const meta = metaSchema.parse(call._meta);
+  const served = meta['gemini-cli']?.mcp;
+  const name = served ? `${served.server_name}_${served.tool_name}` : (call.name ?? meta.toolName ?? title);
+  const tool = { kind: 'other', name: name.replace(/^mcp__(.+?)__/, '$1_'), input: whole } as const;
+  if (meta.is_mcp_tool_call) return { ...tool, name: `${input.server}_${input.tool}` };
+  if (served || name.startsWith('mcp__')) return tool;
+
+  const diffs = diffsOf(call);
+  const given = [input.file_path, input.filepath, input.filePath, input.notebook_path, input.path];
+  const paths = [
+    ...new Set(
+      [...(call.locations ?? []), ...diffs].map(({ path }) => path).concat(given.filter((path) => path !== undefined)),
+    ),
+  ];
+  switch (call.kind) {
+    case 'execute':
+      return commandOf(call, title, input);
+    case 'search':
+      return { kind: 'read', paths: paths.length > 0 ? paths : ['.'] };
+    case 'read':
+    case 'delete':
+      return { kind: call.kind, paths };
+    case 'move':
+      return { kind: 'edit', paths, removed: paths };
+    case 'edit':
+      return { kind: 'edit', paths, removed: diffs.filter(isDeletion).map(({ path }) => path) };
+    case 'fetch': {
+      // Gemini names its URLs only in the title.
+      const [only, second] = title.split(/[\s"]+/).filter((word) => word.includes('://'));
+      return { kind: 'fetch', url: input.url ?? (only && !second ? only : `several or no URLs: ${title}`) };
+    }
+    case 'think':
+      return { ...tool, inert: true };
+    case 'switch_mode':
+      return { ...tool, doubt: "changes the agent's own mode, which may stop it asking" };
+    default:
+      return outsideDirectory(call, title, input) ?? { ...tool, inert: name === 'todowrite' };
   }
-  return { action: { kind: 'other', name: call.name ?? title }, title, detail: raw };
+}
+
+/** opencode asks about leaving its directory, and then about the call. An MCP tool's arguments cannot set a title. */
+function outsideDirectory(call: ToolCallUpdate, title: string, input: Input): Action | undefined {
+  const { command, directories, filepath, parentDir } = input;
+  if (!call.locations?.length) return undefined;
+  if (filepath && title === parentDir) return { kind: 'read', paths: [filepath] };
+  if (!directories || title !== command) return undefined;
+  // A directory that the command does not lead to is the one in which it runs.
+  const unnamed = /\.\.|[~$]/.test(command) ? undefined : directories.find((path) => !command.includes(path));
+  return { kind: 'execute', command, cwd: input.workdir ?? unnamed };
+}
+
+function commandOf(call: ToolCallUpdate, title: string, input: Input): Action {
+  if (input.command !== undefined) {
+    const command = title.startsWith(input.command) ? input.command : unquoted(input.command);
+    return { kind: 'execute', command, cwd: input.workdir ?? input.directory ?? input.cwd };
+  }
+  // Gemini sends no input. Its title is the command, and "[in DIR] (why)" comes as content or ends the title.
+  const [note] = textsOf(call);
+  const [command = '', ...places] = (note ? `${title} ${note}` : title).split(
+    / (?=\[(?:in|current working directory) )/,
+  );
+  const [decoration, cwd, rest = ''] =
+    /^\[(?:in ([^\]]*)|current working directory [^\]]*)\]( \(.*\))?(?: \[background\])?$/s.exec(places[0] ?? '') ?? [];
+  if (decoration && places.length === 1 && !rest.includes('] (') && (!note || command === title)) {
+    return { kind: 'execute', command, cwd };
+  }
+  return { kind: 'execute', command: title, doubt: 'does not say clearly what it runs, or where' };
+}
+
+/** Codex leaves a script that mixes both kinds of quote as the one quoted argument that it gave its shell. */
+function unquoted(command: string): string {
+  if (!/^["']/.test(command) || command.length > 1024 * 1024) return command;
+  const only = parse(command).commands[0]?.command;
+  return only?.type === 'Command' && only.name?.text === command ? only.name.value : command;
+}
+
+function quoted(arg: string): string {
+  return /^[\w@%+:,./-]+$/.test(arg) ? arg : `'${arg.replaceAll("'", "'\\''")}'`;
+}
+
+const diffsOf = (call: ToolCallUpdate) => (call.content ?? []).filter((item) => item.type === 'diff');
+const isDeletion = (diff: Diff) => diff._meta?.kind === 'delete';
+
+function textsOf(call: ToolCallUpdate): string[] {
+  return (call.content ?? []).flatMap((item) =>
+    item.type === 'content' && item.content.type === 'text' ? item.content.text : [],
+  );
+}
+
+function unified(diff: Diff): string {
+  const { path, oldText, newText } = diff;
+  const [from, to] = [oldText == null ? '/dev/null' : path, isDeletion(diff) ? '/dev/null' : path];
+  // The shortest diff takes quadratic time, so past a thousand changed lines all of both texts is shown.
+  const patch = structuredPatch(from, to, oldText ?? '', newText, undefined, undefined, {
+    context: 3,
+    maxEditLength: 1000,
+  });
+  if (patch) return formatPatch(patch, FILE_HEADERS_ONLY);
+  const [removed, added] = [marked('-', oldText ?? ''), marked('+', newText)];
+  const range = (lines: string[]) => `${Math.min(lines.length, 1)},${lines.length}`;
+  return `--- ${from}\n+++ ${to}\n@@ -${range(removed)} +${range(added)} @@\n${removed.join('')}${added.join('')}`;
+}
+
+function marked(sign: string, content: string): string[] {
+  const lines = content.match(/[^\n]*\n|[^\n]+/g) ?? [];
+  return lines.map((line) => sign + (line.endsWith('\n') ? line : `${line}\n\\ No newline at end of file\n`));
 }

@@ -2,12 +2,14 @@
 
 export type Access = 'read' | 'edit' | 'delete';
 
-export type Action =
-  | { kind: Access; paths: string[] }
-  | { kind: 'execute'; command: string; cwd?: string }
-  | { kind: 'fetch'; url?: string }
-  /** With a `doubt`, it is asked about in every mode, and that is the reason given. */
-  | { kind: 'other'; name: string; doubt?: string };
+/** An action with a `doubt` is asked about in every mode, and that is the reason given. */
+export type Action = { doubt?: string | undefined } & (
+  | { kind: Access; paths: string[] /** Those of an edit's paths that it deletes. */; removed?: string[] }
+  | { kind: 'execute'; command: string; cwd?: string | undefined }
+  | { kind: 'fetch'; url?: string | undefined }
+  /** An `inert` tool, such as a to-do list, touches nothing outside the agent. */
+  | { kind: 'other'; name: string; input?: string | undefined; inert?: boolean }
+);
 
 /** Stands, in a word or a path, for text that is known only when the command runs. */
 export const UNKNOWN = '\0';
@@ -37,4 +39,8 @@ export interface FileUse {
 }
 
 export type Effect =
-  Run | FileUse | { kind: 'risk'; reason: string } | { kind: 'fetch'; url: string } | { kind: 'tool'; name: string };
+  | Run
+  | FileUse
+  | { kind: 'risk'; reason: string }
+  | { kind: 'fetch'; url: string }
+  | { kind: 'tool'; name: string; inert: boolean };

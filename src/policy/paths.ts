@@ -1,6 +1,6 @@
 // Real paths, and how one path lies to another.
 import { lstatSync, readlinkSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { UNKNOWN, WILDCARD } from './action.ts';
 
 /** All that a decision learns from the disk: what is at a path, without following a link at its end. */
@@ -30,28 +30,33 @@ export function absolute(path: string, cwd: string): string {
 export function realPath(path: string, inspect: Inspect): string {
   if (path.length > MAX_PATH) return UNKNOWN;
   const pending = path.split('/').reverse();
-  let reached = '/';
+  let reached: string[] = [];
+  // How many of those are directories. Nothing can lie below anything else, so the disk is not asked.
+  let solid = 0;
   let links = 0;
   for (let name = pending.pop(); name !== undefined; name = pending.pop()) {
-    if (name === '' || name === '.') continue;
-    const next = name === '..' ? dirname(reached) : `${reached === '/' ? '' : reached}/${name}`;
+    if (name === '..') reached.pop();
+    solid = Math.min(solid, reached.length);
+    if (name === '' || name === '.' || name === '..') continue;
+    reached.push(name);
     // Links in /proc would be read for the node's process, not for the agent's.
-    if (name.includes(UNKNOWN) || /^\/proc\/[^/]+\/./.test(next)) return [next, ...pending.reverse()].join('/');
-    const entry = next.startsWith('/proc/') ? undefined : inspect(next);
-    if (typeof entry !== 'object') reached = next;
-    else if (++links > MAX_LINKS) return UNKNOWN;
-    else {
-      if (entry.link.startsWith('/')) reached = '/';
-      pending.push(...entry.link.split('/').reverse());
-    }
+    const inProc = reached[0] === 'proc';
+    if (name.includes(UNKNOWN) || (inProc && reached.length > 2))
+      return `/${[...reached, ...pending.reverse()].join('/')}`;
+    const entry = inProc || solid < reached.length - 1 ? undefined : inspect(`/${reached.join('/')}`);
+    if (entry === 'directory') solid++;
+    if (typeof entry !== 'object') continue;
+    if (++links > MAX_LINKS) return UNKNOWN;
+    reached = entry.link.startsWith('/') ? [] : reached.slice(0, -1);
+    pending.push(...entry.link.split('/').reverse());
   }
-  return reached;
+  return `/${reached.join('/')}`;
 }
 
 /** What removing `path` removes: a link at its end, not the link's target. */
 export function realEntry(path: string, inspect: Inspect): string {
   const cut = path.lastIndexOf('/') + 1;
-  if (path.includes(UNKNOWN)) return realPath(path, inspect);
+  if (path.includes(UNKNOWN) || path.length > MAX_PATH) return realPath(path, inspect);
   return join(realPath(path.slice(0, cut), inspect), path.slice(cut) || '.');
 }
 
@@ -83,8 +88,14 @@ export function mayName(component: string, name: string): boolean {
 
 /** Whether `path`, which may hold wildcards, can be at or `inside` a guarded place, or a directory `above` it. */
 export function approach(path: string, place: string): 'inside' | 'above' | undefined {
-  const [components, names] = [path.split('/').filter(Boolean), place.split('/').filter(Boolean)];
-  const agrees = names.slice(0, components.length).every((name, index) => mayName(components[index] ?? '', name));
-  if (!agrees) return undefined;
+  // Most paths part from the place before any wildcard, and a long command line asks this very often.
+  const [start, whole] = [path.slice(0, place.length + 1).toLowerCase(), place.toLowerCase()];
+  if (!start.includes(WILDCARD) && !start.includes(UNKNOWN)) {
+    if (isWithin(start, whole)) return 'inside';
+    return isWithin(whole, start) ? 'above' : undefined;
+  }
+  const names = place.split('/').filter(Boolean);
+  const components = path.split('/', names.length + 1).filter(Boolean);
+  if (!components.every((component, index) => mayName(component, names[index] ?? ''))) return undefined;
   return components.length < names.length ? 'above' : 'inside';
 }

@@ -38,10 +38,11 @@ export class Places {
   private readonly nodeData: string[];
   private readonly secrets: string[];
   private readonly temporary: string[];
+  private readonly located = new Map<string, Place>();
 
   constructor(
-    layout: Layout,
-    private readonly inspect: Inspect,
+    readonly layout: Layout,
+    readonly inspect: Inspect,
   ) {
     const real = (path: string) => realPath(path, inspect);
     this.root = real(layout.root);
@@ -54,14 +55,22 @@ export class Places {
     this.temporary = TEMPORARY.map(real);
   }
 
-  locate({ kind, path }: FileUse): Place {
+  locate(use: FileUse): Place {
+    const key = `${use.kind} ${use.path}`;
+    const place = this.located.get(key) ?? this.judge(use);
+    this.located.set(key, place);
+    return place;
+  }
+
+  private judge({ kind, path }: FileUse): Place {
     const changes = kind === 'edit' || kind === 'delete' || kind === 'workdir';
     // A path such as "$DIR/.ssh/id_rsa" is judged as if it began at home.
     const guess = path.startsWith(`${UNKNOWN}/.`) ? `${this.homes[0]}${path.slice(1)}` : path;
     const real = (kind === 'delete' ? realEntry : realPath)(guess, this.inspect);
     if (path.startsWith(UNKNOWN) || real.includes(UNKNOWN)) {
       const certain = real.split(UNKNOWN)[0] ?? '';
-      if (this.reaches(certain, this.nodeData, false) && guess === path) return { real, zone: 'node' };
+      if (certain !== '' && this.reaches(certain, this.nodeData, false) && guess === path)
+        return { real, zone: 'node' };
       const secret = certain.length > 1 && this.reaches(real, this.secrets, false);
       const risk = changes
         ? `${VERBS[kind]} in a place that is not known beforehand`
@@ -73,10 +82,9 @@ export class Places {
     if (this.reaches(real, this.nodeData, kind === 'delete')) return { real, zone: 'node' };
     const zone = this.zoneOf(real);
     const deep = kind === 'search' || kind === 'delete';
-    if (this.reaches(real, [...this.secrets, ...this.nodeData], deep) || exposesProcess(real)) {
-      return { real, zone, risk: 'touches credentials' };
-    }
-    return { real, zone, risk: changes ? this.riskOfChange(kind, real, zone) : undefined };
+    const secret = this.reaches(real, [...this.secrets, ...this.nodeData], deep) || exposesProcess(real);
+    const risk = changes ? this.riskOfChange(kind, real, zone) : undefined;
+    return { real, zone, risk: risk ?? (secret ? 'touches credentials' : undefined) };
   }
 
   /** A task's own directory is exempt from a guarded place that holds it, but not from one that it holds. */
@@ -97,9 +105,10 @@ export class Places {
 
   private riskOfChange(kind: keyof typeof VERBS, path: string, zone: Place['zone']): string | undefined {
     if (zone === 'outside') return `${VERBS[kind]} outside the workspace`;
-    // Hooks and config in .git turn a harmless `git status` into any command.
+    // A repository's config can turn `git status` into any command, and a HEAD file can make any directory one.
     const below = zone === 'tree' ? path.slice(this.root.length).split('/') : [];
-    if (below.some((component) => mayName(component, '.git'))) return "changes git's own files";
+    const isHead = kind === 'edit' && below.at(-1)?.toUpperCase() === 'HEAD';
+    if (isHead || below.some((component) => mayName(component, '.git'))) return "changes git's own files";
     if (kind !== 'delete') return undefined;
     const emptied = /^[.]?$/.test(basename(path).replaceAll(WILDCARD, '')) ? dirname(path) : undefined;
     const whole = [...this.own, ...this.temporary].some((top) => top === emptied || mayHold(path, top));

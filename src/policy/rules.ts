@@ -1,5 +1,5 @@
 // The patterns of `allow`, `ask` and `deny` rules and of grants, and what each matches.
-import { isAbsolute, relative } from 'node:path';
+import { isAbsolute, join, relative } from 'node:path';
 import picomatch from 'picomatch';
 import { MeshError } from '../base/errors.ts';
 import { UNKNOWN, WILDCARD } from './action.ts';
@@ -61,10 +61,33 @@ export function matchesUrl(rule: Rule, url: string): boolean {
   );
 }
 
+interface Bases {
+  root: string;
+  homes: string[];
+}
+
+function basesOf({ body }: Rule, { root, homes }: Bases): string[] {
+  return body === '~' || body.startsWith('~/') ? homes : [isAbsolute(body) ? '/' : root];
+}
+
+const globOf = ({ body }: Rule) =>
+  body
+    .replace(/^[~.](?=\/|$)/, '')
+    .split('/')
+    .filter(Boolean)
+    .join('/') || '**';
+const compiled = new WeakMap<Rule, (path: string) => boolean>();
+
 /** A glob, relative to the tree unless it starts with `/` or `~/`. One that names a directory covers what is in it. */
-export function matchesPath({ body }: Rule, path: string, root: string, homes: string[], nocase: boolean): boolean {
-  const bases = body === '~' || body.startsWith('~/') ? homes : [isAbsolute(body) ? '/' : root];
-  const glob = body.replace(/^(~(?=\/|$)|\.(?=\/|$))?\/*/, '').replace(/\/$/, '') || '**';
-  const matches = picomatch([glob, `${glob}/**`], { dot: true, nocase });
-  return bases.some((base) => isWithin(path, base) && (glob === '**' || matches(relative(base, path))));
+export function matchesPath(rule: Rule, path: string, bases: Bases, ignoreCase: boolean): boolean {
+  const glob = globOf(rule);
+  // A rule sits in one list, so it is always matched with the same regard for case.
+  const matches = compiled.get(rule) ?? picomatch([glob, `${glob}/**`], { dot: true, nocase: ignoreCase });
+  compiled.set(rule, matches);
+  return basesOf(rule, bases).some((base) => isWithin(path, base) && (glob === '**' || matches(relative(base, path))));
+}
+
+/** The fixed part of a path rule, before its first wildcard. */
+export function anchorsOf(rule: Rule, bases: Bases): string[] {
+  return basesOf(rule, bases).map((base) => join(base, picomatch.scan(globOf(rule)).base));
 }

@@ -4,6 +4,7 @@ import { UNKNOWN, WILDCARD } from '../action.ts';
 import { absolute, type Inspect, realPath } from '../paths.ts';
 import type { Commands } from './commands.ts';
 import { Options } from './options.ts';
+import { mayBeFlag } from './read-only.ts';
 import { UNREADABLE } from './risks.ts';
 import { moveTo, type State, withParameters } from './state.ts';
 
@@ -43,7 +44,8 @@ export function runBuiltin(argv: string[], state: State, commands: Commands, ins
     case 'readarray': {
       const options = new Options(args, name === 'read' ? '-a -d -n -N -p -t -u -i' : '-C');
       commands.run(argv, name === 'read' ? 'read-only' : 'other');
-      if (options.has('-C') || options.operands.some((arg) => arg.includes(UNKNOWN))) commands.risk(UNREADABLE);
+      if (options.has('-C') || options.operands.some((arg) => mayBeFlag(arg))) commands.risk(UNREADABLE);
+      if (options.operands.some((arg) => !/^\w+$/.test(arg))) commands.run(argv, 'other');
       return forget([...options.operands, ...options.values('-a')]);
     }
     case 'printf':

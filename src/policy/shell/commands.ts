@@ -44,7 +44,7 @@ export class Commands {
     if (path === '' || (STREAMS.test(path) && !(kind === 'delete' && path !== '-'))) return;
     if (kind === 'mention' && path.length > MAX_PATH) return;
     if (/^\/dev\/(tcp|udp)\//.test(path)) this.risk('reaches another machine');
-    if (kind === 'edit') this.downloads?.add(basename(path));
+    if (kind === 'edit') this.noteDownload(path);
     for (const directory of state.directories) this.add({ kind, path: absolute(path, directory), by });
   }
 
@@ -55,7 +55,8 @@ export class Commands {
     if (LOADING_VARIABLES.test(name)) this.risk(`sets ${name}, which changes what commands do`);
     if (value.startsWith('/') && !value.includes(':')) this.use('mention', value, state);
     this.checkSubscript(value);
-    return assign(state, name, value);
+    // An empty variable may yet be filled by `${name:=default}`.
+    return assign(state, name, value || UNKNOWN);
   }
 
   /** Bash runs a substitution inside a subscript, even a quoted one, wherever it takes text as a number or a name. */
@@ -69,6 +70,7 @@ export class Commands {
     const [path, ...args] = argv;
     if (path === undefined) return;
     const name = basename(path).toLowerCase();
+    this.budget.spend(argv.reduce((sum, arg) => sum + arg.length + 1, 0));
     const { nature = 'other', ...behaviour } = behaviourOf(name, args);
     // A file in the tree may be named like any harmless program.
     const isSystem = path.replace(/^(\/usr)?\/bin\//, '') === name;
@@ -79,7 +81,9 @@ export class Commands {
     ];
     const by = this.run(argv, vouched ? 'neutral' : own, aliases);
     const risk =
-      name.includes(WILDCARD) || path.includes(UNKNOWN) ? UNREADABLE : (riskOf(name, args) ?? behaviour.risk);
+      path.includes(WILDCARD) || path.includes(UNKNOWN) || /[\s;|&]|^=/.test(path)
+        ? UNREADABLE
+        : (riskOf(name, args) ?? behaviour.risk);
     if (risk) this.risk(risk);
 
     const { directory } = behaviour;
@@ -130,6 +134,7 @@ export class Commands {
     this.risk(this.downloads ? DOWNLOADED : UNREADABLE);
   }
 
+  /** A file that is written after a download may hold it. */
   noteDownload(path: string): void {
     this.downloads?.add(basename(path));
   }

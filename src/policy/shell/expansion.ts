@@ -60,7 +60,7 @@ function expandBraces(text: string): string[] {
   return [/^(\d+)\.\.\d+(\.\.\d+)?$/.exec(inner)?.[1] ?? WILDCARD];
 }
 
-const withWildcards = (text: string) => text.replace(/[*?]|\[[^[\]]+\]/g, WILDCARD);
+export const withWildcards = (text: string): string => text.replace(/[*?]|\[[^[\]]+\]/g, WILDCARD);
 
 function expandPart(part: WordPart, around: Surroundings, splits: boolean): string {
   const expanded = (value: string) => {

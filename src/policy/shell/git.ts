@@ -1,5 +1,5 @@
 // Which uses of git only read, and which throw work away.
-import { UNKNOWN } from '../action.ts';
+import { UNKNOWN, WILDCARD } from '../action.ts';
 import { type Behaviour, byName, words } from './behaviour.ts';
 import { Options } from './options.ts';
 import { mayBeFlag } from './read-only.ts';
@@ -31,18 +31,18 @@ const WRITES_OR_RUNS = '--output --ext-diff -O --open-files-in-pager --show-sign
 
 const DISCARDS = byName<Test>({
   reset: flagged('--hard'),
-  clean: (options) => !options.has('-n --dry-run'),
+  clean: (options) => !options.has('-n --dry-run') || options.has('--no-dry-run'),
   // A lone operand with an extension is more likely a file than a branch.
   checkout: (options, args) =>
     options.has('-f --force -p --ours --theirs --pathspec-from-file') ||
     args.includes('--') ||
     (!options.has('-b -B --orphan') &&
       (options.operands.length > 1 ||
-        options.operands.some((arg) => /^[.:]|\/$|\*|\.[a-z]\w*$/i.test(arg) || mayBeFlag(arg)))),
+        options.operands.some((arg) => /^[.:]|\/$|\*|\.[a-z]\w*$/i.test(arg) || arg.includes(WILDCARD)))),
   restore: (options) => !options.has('-S --staged') || options.has('-W --worktree'),
   switch: flagged('-f --force --discard-changes'),
   stash: verb('drop clear'),
-  branch: (options) => options.has('-D -M') || options.has('-f --force'),
+  branch: (options) => options.has('-D -M -f --force'),
   push: (options) =>
     options.has('-f --force-with-lease --force-if-includes -d --delete --mirror --prune') ||
     options.operands.some((arg) => /^[+:]/.test(arg)),

@@ -18,7 +18,11 @@ export class Options {
       else if (arg.startsWith('--')) {
         const cut = arg.indexOf('=');
         if (cut > 0) this.given.push({ flag: arg.slice(0, cut), value: arg.slice(cut + 1) });
-        else this.given.push({ flag: arg, value: takesValue.includes(arg) ? args[++index] : undefined });
+        else
+          this.given.push({
+            flag: arg,
+            value: takesValue.some((flag) => flag.startsWith(arg)) ? args[++index] : undefined,
+          });
       } else {
         for (let at = 1; at < arg.length; at++) {
           const flag = `-${arg[at]}`;

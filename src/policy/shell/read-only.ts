@@ -82,6 +82,8 @@ export const mayBeFlag = (arg: string): boolean => arg.includes(UNKNOWN) || arg.
 
 export function readerBehaviour(name: string, args: string[]): Behaviour | undefined {
   if (name === 'printf' && (args[0]?.startsWith('-v') || mayBeFlag(args[0] ?? ''))) return undefined;
+  // With -v, these evaluate the subscript in a variable's name.
+  if (/^(test|\[|wait)$/.test(name) && args.some((arg) => mayBeFlag(arg) || /^-(v|\w*p)/.test(arg))) return undefined;
   if (FILELESS.has(name)) return { nature: 'read-only', mention: args.filter((arg) => arg.startsWith('/')) };
   if (name === 'date' && args.every((arg) => /^(\+|-u$|-I\w*$)/.test(arg))) return { nature: 'read-only' };
   if (VERSION_ONLY.has(name) && args.join(' ') === '--version') return { nature: 'read-only' };

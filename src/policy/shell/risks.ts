@@ -6,6 +6,7 @@ export const PRIVILEGED = 'gains privileges';
 export const DESTRUCTIVE = 'destroys data';
 export const UNREADABLE = 'runs something that is known only when it runs';
 export const DOWNLOADED = 'runs downloaded code';
+export const TOO_COMPLEX = 'is too long or too deeply nested to check';
 const SYSTEM = 'changes the system';
 const CREDENTIALS = 'touches credentials';
 const PUBLISHES = 'publishes or removes a release';

@@ -1,22 +1,15 @@
 // The shell classifier: follows a command line through every branch, without running it, and lists its effects.
-import {
-  type AndOr,
-  type Assignment,
-  type Command,
-  type For,
-  forEachChild,
-  parse,
-  type Redirection,
-  type SyntaxNode,
-} from 'unbash';
+import { type AndOr, type Assignment, type Command, type For, forEachChild, parse, type SyntaxNode } from 'unbash';
 import { type Effect, UNKNOWN, WILDCARD } from '../action.ts';
 import type { Inspect } from '../paths.ts';
 import { Budget } from './budget.ts';
 import { type Outcome, runBuiltin } from './builtins.ts';
 import { Commands } from './commands.ts';
+import { checkEvaluation } from './evaluation.ts';
 import { expandText, expandWord, MARKERS, type Surroundings } from './expansion.ts';
-import { UNREADABLE } from './risks.ts';
-import { either, isSettled, type State, withParameters } from './state.ts';
+import { redirecting } from './redirects.ts';
+import { TOO_COMPLEX } from './risks.ts';
+import { either, isSettled, type State, without, withParameters } from './state.ts';
 
 interface Start {
   cwd: string;
@@ -28,7 +21,6 @@ interface Start {
 
 /** Linux passes no longer argument to `sh -c`. */
 const MAX_LENGTH = 128 * 1024;
-const TOO_COMPLEX = 'is too long or too deeply nested to check';
 
 export function effectsOfCommand(source: string, start: Start): Effect[] {
   if (source.length > MAX_LENGTH) return [{ kind: 'risk', reason: TOO_COMPLEX }];
@@ -49,13 +41,16 @@ class Walk {
   readonly commands = new Commands(this.budget, (source, state) => this.source(source, state));
   private readonly functions = new Map<string, Set<SyntaxNode>>();
   private readonly uncalled = new Map<SyntaxNode, State>();
+  private jumped: State | undefined;
 
   constructor(private readonly start: Start) {}
 
   all(source: string): void {
     const variables = new Map(Object.entries({ HOME: this.start.agentHome, TMPDIR: '/tmp' }));
     if (MARKERS.some((marker) => source.includes(marker))) this.commands.risk('holds control characters');
-    this.source(source, { variables, directories: [this.start.cwd] });
+    const first = { variables, directories: [this.start.cwd] };
+    if (this.start.cwd !== this.start.root) this.commands.use('read', '.', first);
+    this.source(source, first);
     for (const [body, state] of this.uncalled) this.walk(body, withParameters(state, []));
   }
 
@@ -93,7 +88,7 @@ class Walk {
       }
       case 'Redirected':
         for (const redirect of node.redirects) this.walk(redirect, state);
-        return this.redirecting(node.redirects, state, () => this.walk(node.command, state));
+        return redirecting(node.redirects, this.around(state), this.commands, () => this.walk(node.command, state));
       case 'If':
       case 'Elif':
       case 'Case':
@@ -105,12 +100,9 @@ class Walk {
       case 'While':
         return this.repeat(state, (from) => this.perhaps(node, from));
       case 'ArithmeticFor': {
-        const counter = /^\w+$/.exec(
-          node.initialize?.type === 'ArithmeticBinary' && node.initialize.left.type === 'ArithmeticWord'
-            ? node.initialize.left.value
-            : '',
-        )?.[0];
-        const counting = counter ? this.commands.assign(counter, '0', state, false) : state;
+        const first = node.initialize?.type === 'ArithmeticBinary' ? node.initialize.left : undefined;
+        const counting =
+          first?.type === 'ArithmeticWord' ? this.commands.assign(first.value, '0', state, false) : state;
         return this.repeat(counting, (from) => this.perhaps(node, from));
       }
       case 'Function':
@@ -119,31 +111,9 @@ class Walk {
         this.uncalled.set(node.body, state);
         return state;
       default:
-        this.checkExpression(node);
+        checkEvaluation(node, this.commands);
         return this.aside(node, state);
     }
-  }
-
-  private checkExpression(node: SyntaxNode): void {
-    if ('script' in node && !node.script) this.commands.risk(TOO_COMPLEX);
-    if (node.type === 'CommandExpansion' && node.text.startsWith('${')) this.commands.risk(UNREADABLE);
-    if (node.type === 'Unknown' || (node.type === 'Transform' && node.operand.text === 'P'))
-      this.commands.risk(UNREADABLE);
-    // Bash evaluates a variable's text in these places, and that text may come from a file.
-    const evaluates =
-      (node.type === 'ArithmeticWord' && !/^\d+$/.test(node.value)) ||
-      node.type === 'ArithmeticCommandExpansion' ||
-      node.type === 'Slice' ||
-      (node.type === 'Default' && node.operator.endsWith('=')) ||
-      (node.type === 'ParameterExpansion' && (node.prefix === '!' || node.index !== undefined)) ||
-      ((node.type === 'TestBinary' || node.type === 'TestUnary') && /^-(eq|ne|[lg][te]|v)$/.test(node.operator));
-    if (!evaluates) return;
-    this.commands.run(['(( ))'], 'other');
-    if (node.type === 'ArithmeticWord' && !node.parts?.some((part) => part.type === 'CommandExpansion'))
-      this.commands.checkSubscript(node.value);
-    forEachChild(node, (child) => {
-      if (child.type === 'Word') this.commands.checkSubscript(child.value);
-    });
   }
 
   private inTurn(node: SyntaxNode, state: State): State {
@@ -169,9 +139,23 @@ class Walk {
     return state;
   }
 
+  /** A loop or a function may end at a `break`, `continue` or `return` as well as at its end. */
+  private withJumps(body: () => State): State {
+    const outer = this.jumped;
+    this.jumped = undefined;
+    const end = body();
+    const inner: State | undefined = this.jumped;
+    // `break 2` leaves the enclosing loop too.
+    this.jumped = outer && inner ? either(outer, inner) : (outer ?? inner);
+    return either(end, inner ?? end);
+  }
+
   private repeat(state: State, body: (from: State) => State): State {
     for (let current = state; ; ) {
-      const wider = either(current, body(current));
+      const wider = either(
+        current,
+        this.withJumps(() => body(current)),
+      );
       if (isSettled(current, wider)) return wider;
       current = wider;
     }
@@ -193,7 +177,11 @@ class Walk {
     commands.forEach((command, index) => {
       const onFailure = operators[index - 1] === '||';
       const next = this.step(command, onFailure ? (failed ?? succeeded) : succeeded);
-      const exits = command.type === 'Command' && command.name?.text === 'exit' && !this.functions.has('exit');
+      const exits =
+        command.type === 'Command' &&
+        command.name?.text === 'exit' &&
+        command.redirects.length === 0 &&
+        !this.functions.has('exit');
       const cannotFail =
         command.type === 'Command' && !command.name && command.prefix.every((item) => item.type === 'Assignment');
       const failure = next.failed ?? next.succeeded;
@@ -216,17 +204,14 @@ class Walk {
       if (item.type === 'Assignment')
         inner = this.commands.assign(item.name, this.valueOf(item, inner), inner, argv.length > 0);
     }
-    const outcome = this.redirecting(node.redirects, state, (input) => this.call(argv, inner, input));
-    if (argv.length === 0 || inner === state) return outcome;
-    // Assignments before a command are usually its alone, but not before every builtin.
-    return outcome.succeeded === inner
-      ? { succeeded: state }
-      : { succeeded: this.withoutIfs(either(state, afterwards(outcome)), state) };
-  }
-
-  private withoutIfs(state: State, before: State): State {
-    if (before.variables.has('IFS')) return state;
-    return { ...state, variables: new Map([...state.variables].filter(([name]) => name !== 'IFS')) };
+    const outcome = redirecting(node.redirects, around, this.commands, (input) => this.call(argv, inner, input));
+    if (argv.length === 0) return outcome;
+    // A command whose redirection fails does not run.
+    if (inner === state) return node.redirects.length > 0 ? { ...outcome, failed: state } : outcome;
+    if (outcome.succeeded === inner) return { succeeded: state };
+    // Assignments before a builtin may outlast it, but the IFS of `IFS= read` does not.
+    const after = either(state, afterwards(outcome));
+    return { succeeded: argv[0] === 'read' && !state.variables.has('IFS') ? without(after, 'IFS') : after };
   }
 
   private call(words: string[], state: State, input: string | undefined): Outcome {
@@ -235,8 +220,12 @@ class Walk {
     let called = state;
     for (const body of this.functions.get(words[0] ?? '') ?? []) {
       this.uncalled.delete(body);
-      called = either(called, this.walk(body, withParameters(state, argv)));
+      called = either(
+        called,
+        this.withJumps(() => this.walk(body, withParameters(state, argv))),
+      );
     }
+    if (/^(break|continue|return)$/.test(argv[0] ?? '')) this.jumped = either(this.jumped ?? state, state);
     if (argv[0] === 'eval') {
       this.commands.run(argv, 'other');
       return { succeeded: either(called, this.source(argv.slice(argv[1] === '--' ? 2 : 1).join(' '), state)) };
@@ -248,36 +237,8 @@ class Walk {
   }
 
   private valueOf({ value, append, index }: Assignment, state: State): string {
-    if (index) this.commands.run(['(( ))'], 'other');
     if (value.type === 'ArrayValue') for (const element of value.elements) this.commands.checkSubscript(element.value);
     return value.type === 'Word' && !append && !index ? expandText(value, this.around(state)) : UNKNOWN;
-  }
-
-  /** Runs `work` with the here-document, if that is its input, and records the files that are opened for it. */
-  private redirecting<T>(redirects: readonly Redirection[], state: State, work: (input: string | undefined) => T): T {
-    const around = this.around(state);
-    let input: string | undefined;
-    const outputs: string[] = [];
-    for (const redirect of redirects) {
-      const isInput =
-        redirect.operator.startsWith('<') &&
-        (!redirect.descriptor || (redirect.descriptor.type === 'FileDescriptor' && redirect.descriptor.value === 0));
-      if (redirect.descriptor?.type === 'FileDescriptorVariable') this.commands.risk(UNREADABLE);
-      if (redirect.type !== 'Redirect') {
-        const text = redirect.type === 'HereDoc' ? redirect.body : redirect.target;
-        if (isInput) input = text && expandText(text, around);
-        continue;
-      }
-      if (isInput) input = undefined;
-      for (const path of redirect.target ? expandWord(redirect.target, around) : [UNKNOWN]) {
-        if (redirect.operator.endsWith('&') && /^(\d+-?|-)$/.test(path)) continue;
-        if (redirect.operator.includes('>')) outputs.push(path);
-        this.commands.use(redirect.operator.includes('>') ? 'edit' : 'read', path, state);
-      }
-    }
-    const result = work(input);
-    for (const path of outputs) this.commands.noteDownload(path);
-    return result;
   }
 
   private around(state: State): Surroundings {

@@ -48,3 +48,7 @@ export function withParameters(state: State, parameters: string[]): State {
     .slice(0, 10)
     .reduce((next, value, index) => assign(next, String(index), value), { ...state, variables } as State);
 }
+
+export function without(state: State, variable: string): State {
+  return { ...state, variables: new Map([...state.variables].filter(([name]) => name !== variable)) };
+}

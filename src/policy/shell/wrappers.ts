@@ -1,6 +1,7 @@
 // Programs that start other commands.
-import { UNKNOWN, WILDCARD } from '../action.ts';
+import { UNKNOWN } from '../action.ts';
 import { type Behaviour, byName, words } from './behaviour.ts';
+import { findBehaviour } from './find.ts';
 import { Options } from './options.ts';
 import { mayBeFlag } from './read-only.ts';
 import { DOWNLOADED, UNREADABLE } from './risks.ts';
@@ -11,12 +12,9 @@ type Wrapper = (args: string[]) => Behaviour | undefined;
 function prefix(valued: string, nature: Behaviour['nature'] = 'neutral', skip = 0): Wrapper {
   return (args) => {
     const { operands, given } = new Options(args, valued, true);
-    // A long flag may be cut short, and then take the word that looks like the command.
-    const cutShort = given.some(({ flag, value }) => value === undefined && flag.length > 2 && valued.includes(flag));
-    const doubtful = cutShort || args.slice(0, args.length - operands.length + skip).some(mayBeFlag);
+    const doubtful = args.slice(0, args.length - operands.length + skip).some(mayBeFlag);
     return {
       nature: doubtful ? 'other' : nature,
-      risk: cutShort ? UNREADABLE : undefined,
       commands: [operands.slice(skip)],
       mention: given.flatMap(({ value }) => value ?? []),
     };
@@ -50,70 +48,9 @@ function xargs(args: string[]): Behaviour {
   const command = options.operands.length > 0 ? options.operands : ['echo'];
   return {
     ...prefix(valued)(args),
-    ...(options.has('--process-slot-var -i') ? { nature: 'other' } : {}),
+    ...(options.has('--process-slot-var -i -e -l') ? { nature: 'other' } : {}),
     read: options.values('-a --arg-file'),
     commands: [slot ? command.map((arg) => arg.replaceAll(slot, UNKNOWN)) : [...command, UNKNOWN]],
-  };
-}
-
-function find(args: string[]): Behaviour {
-  const given = args.slice(
-    Math.max(
-      0,
-      args.findIndex((arg) => !/^-[HLPEXdsx]$/.test(arg)),
-    ),
-  );
-  const end = given.findIndex((arg) => /^[-(!]/.test(arg));
-  const starts = end === 0 || given.length === 0 ? ['.'] : given.slice(0, end < 0 ? undefined : end);
-  const tests: string[] = [];
-  const commands: string[][] = [];
-  let command: string[] | undefined;
-  for (const arg of end < 0 ? [] : given.slice(end)) {
-    if (command && (arg === ';' || (arg === '+' && command.at(-1) === '{}'))) command = undefined;
-    else if (command) command.push(arg);
-    else if (/^-(exec|ok)(dir)?$/.test(arg)) {
-      command = [];
-      commands.push(command);
-    } else tests.push(arg);
-  }
-  const after = (flag: RegExp) => tests.filter((_, index) => flag.test(tests[index - 1] ?? ''));
-  const names = after(/^-i?name$/).map((name) => name.replace(/[*?]|\[[^[\]]+\]/g, WILDCARD));
-  // Names narrow what is found only when they come before the deletion, are not negated, and every branch has one.
-  const narrowed =
-    names.length > after(/^-or?$/).length &&
-    !after(/^(!|-not)$/).some((arg) => arg !== '-path') &&
-    !args
-      .slice(
-        0,
-        args.findIndex((arg) => /^-i?name$/.test(arg)),
-      )
-      .some((arg) => /^-(delete|exec|ok)/.test(arg));
-  if (starts.length * names.length * commands.flat().length > 10_000 || starts.length * names.length > 1000)
-    return { risk: UNREADABLE };
-  const follows = args.includes('-L') || tests.includes('-follow') || tests.includes('-files0-from');
-  const found = follows
-    ? [UNKNOWN]
-    : starts.flatMap((start) => (narrowed ? names : [WILDCARD]).map((name) => `${start}/${name}`));
-  const outputs = after(/^-(fprint[0f]?|fls)$/);
-  const deletes = tests.includes('-delete');
-  return {
-    nature: deletes || follows || outputs.length > 0 || args.some(mayBeFlag) ? 'other' : 'read-only',
-    mention: [],
-    [commands.length > 0 ? 'search' : 'read']: starts,
-    edit: outputs,
-    delete: deletes ? found : [],
-    // In a script, a file's name would be read as code.
-    commands: commands.map((argv) =>
-      argv.flatMap((arg) =>
-        arg === '{}'
-          ? found
-          : /\s/.test(arg)
-            ? arg.replaceAll('{}', UNKNOWN)
-            : arg.includes('{}')
-              ? found.map((path) => arg.replaceAll('{}', () => path))
-              : arg,
-      ),
-    ),
   };
 }
 
@@ -182,7 +119,7 @@ const UV = '--with --from -p --python --project --directory --package --extra --
 const WRAPPERS = byName<Wrapper>({
   env,
   xargs,
-  find,
+  find: findBehaviour,
   'sh bash dash zsh ksh ash': shell,
   command: (args) => (new Options(args, '', true).has('-v -V') ? { nature: 'read-only' } : prefix('')(args)),
   builtin: prefix(''),
@@ -191,13 +128,11 @@ const WRAPPERS = byName<Wrapper>({
   stdbuf: prefix('-i -o -e --input --output --error'),
   timeout: prefix('-s -k --signal --kill-after', 'neutral', 1),
   'nohup setsid busybox caffeinate unbuffer xvfb-run fakeroot noglob': prefix('', 'other'),
-  'time strace ltrace': (args) => ({
-    ...prefix(
-      '-o -f --output --format -e -p -s',
-      'other',
-    )(args.filter((arg) => arg !== '-f' || !args[args.indexOf(arg) + 1]?.match(/^[^%]*$/))),
-    edit: new Options(args, '-o --output', true).values('-o --output'),
+  time: (args) => ({
+    ...prefix('-o -f --output --format', 'other')(args),
+    edit: new Options(args, '-o -f --output --format', true).values('-o --output'),
   }),
+  'strace ltrace': prefix('-o -e -p -s', 'other'),
   ionice: prefix('-c -n --class --classdata', 'other'),
   'taskset chrt': prefix('', 'other', 1),
   'sudo doas pkexec': prefix('-u -g -C -D -h -p --user --group', 'other'),
@@ -214,7 +149,7 @@ const WRAPPERS = byName<Wrapper>({
   'node nodejs tsx': interpreter('-e -p --eval --print', '-r --require --import'),
   'perl ruby lua rscript': interpreter('-e -E'),
   php: interpreter('-r'),
-  'npx bunx pnpx uvx': runner('', `${UV}`),
+  'npx bunx pnpx uvx': runner('', UV),
   uv: runner('run', UV),
   'poetry pipenv pdm hatch pipx deno': runner('run'),
   'conda mamba micromamba': runner('run', '-n --name -p --prefix'),

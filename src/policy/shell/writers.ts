@@ -2,6 +2,7 @@
 import { basename, dirname } from 'node:path';
 import { type Behaviour, byName } from './behaviour.ts';
 import { Options } from './options.ts';
+import { PRIVILEGED } from './risks.ts';
 
 type Writer = (args: string[]) => Behaviour;
 
@@ -36,8 +37,8 @@ const WRITERS = byName<Writer>({
   'chown chgrp': editsOperands(''),
   chmod: (args) => ({
     ...editsOperands('')(args),
-    risk: args.some((arg) => /^0*[2-7][0-7]{3}$|^[ugoa,+=rwxX-]{1,20}s[\w,+=-]*$/.test(arg) && /^\d|[+=]/.test(arg))
-      ? 'gains privileges'
+    risk: args.some((arg) => /^0?[2-7][0-7]{3}$|^([ugoa]*[+=-][rwxXt]*,)*[ugoa]*[+=][rwxXt]*s/.test(arg))
+      ? PRIVILEGED
       : undefined,
   }),
   cp: (args) => {
@@ -56,7 +57,10 @@ const WRITERS = byName<Writer>({
   ln: (args) => {
     const { sources, target, edit, options } = transfer(args);
     const from = options.has('-s --symbolic') && !options.has('-r') ? dirname(`${target}x`) : '.';
-    return { edit: [...edit, ...sources.map((source) => (source.startsWith('/') ? source : `${from}/${source}`))] };
+    return {
+      mention: [],
+      edit: [...edit, ...sources.map((source) => (source.startsWith('/') ? source : `${from}/${source}`))],
+    };
   },
   rsync: (args) => {
     const options = new Options(args, '-e --rsh --exclude --include -f --filter');
@@ -73,7 +77,7 @@ const WRITERS = byName<Writer>({
   'sed perl': (args) => {
     const options = new Options(args, '-e -f --expression --file');
     const files = options.operands.slice(options.has('-e -f --expression --file') ? 0 : 1);
-    return { edit: args.some((arg) => /^(-[a-zA-LN-Z0-9]*i|--in)/.test(arg)) ? files : [] };
+    return { edit: args.some((arg) => /^(-[a-zA-LN-Z0-9]*i|--i)/.test(arg)) ? files : [] };
   },
   tar: ([first = '', ...rest]) => {
     const options = new Options(
