@@ -98,8 +98,11 @@ function hasOnlyLoopback() {
  */
 export function rerunWithOnlyLoopback() {
   if (process.env.IN_NETWORK_NAMESPACE) return;
-  const asRoot = process.getuid() === 0 ? [] : ['--map-root-user'];
-  const unshare = ['--net', ...asRoot, 'sh', '-c', 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"', 'sh'];
+  const [uid, gid] = [process.getuid(), process.getgid()];
+  const withLoopback = ['sh', '-c', 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"', 'sh'];
+  // An ordinary user is root only while loopback comes up, since agents and sandboxes treat root differently.
+  const asSelf = ['unshare', `--map-user=${uid}`, `--map-group=${gid}`];
+  const unshare = ['--net', ...(uid === 0 ? withLoopback : ['--map-root-user', ...withLoopback, ...asSelf])];
   if (!succeeds('unshare', ...unshare, 'true')) return;
   // The user's own keys and proxies stay behind.
   const kept = Object.entries(process.env).filter(([key]) => /^(PATH|HOME|TMPDIR|LANG|CI|ONLY|NO_COLOR)$/.test(key));
