@@ -39,6 +39,12 @@ export class Network {
     for (const deliver of this.#held.splice(0)) deliver();
   }
 
+  /** Lets nodes dial a port of the test's own, and returns its address. */
+  add(name, port) {
+    this.#nodes.set(port, name);
+    return `127.0.0.1:${port}`;
+  }
+
   /** `settings` is the config's `mesh` section, plus `home`, `port`, `load` and `tuning`. */
   async start(name, { home = tempDir(), port = 0, load = () => ({}), tuning = undefined, ...settings } = {}) {
     const mesh = { node_id: name, token: TOKEN, ...settings };
@@ -48,7 +54,7 @@ export class Network {
     const health = new Health(log);
     const identity = await loadIdentity(home);
     const agents = [{ name: 'echo', description: `the echo of ${name}`, max_tasks: 2 }];
-    const dial = (_host, to, signal) => this.#dial(name, to, signal);
+    const dial = (host, to) => this.#dial(name, host, to);
     const node = new Mesh({ home, identity, config, agents, projects: [], load, dial, log, health, secrets, tuning });
     node.handle('echo', z.unknown(), (params) => params);
 
@@ -62,10 +68,10 @@ export class Network {
       listener.close();
     };
     defer(stop);
-    this.#nodes.set(bound, name);
+    const address = this.add(name, bound);
     await node.start(bound, (stream) => {
-      relayed.push(stream);
       listener.acceptRelayed(stream);
+      if (this.wire?.captured) stream.on('data', (chunk) => relayed.push(chunk));
     });
     return {
       mesh: node,
@@ -77,7 +83,7 @@ export class Network {
       relayed,
       key: identity.key,
       port: bound,
-      address: `127.0.0.1:${bound}`,
+      address,
       restart: (changes = {}) => this.start(name, { home, port: bound, load, tuning, ...settings, ...changes }),
     };
   }
@@ -90,13 +96,13 @@ export class Network {
     return nodes;
   }
 
-  async #dial(from, port, signal) {
-    this.dials.push({ from, port });
+  async #dial(from, host, port) {
+    this.dials.push({ from, host, port });
     const to = this.#nodes.get(port);
     // Only ports that this network opened are ever dialled.
     if (!to || !this.canDial(from, to) || this.#cut(from, to)) throw new Error('no route');
     const socket = connect(this.wire ? await this.#proxy(from, to, port) : port, '127.0.0.1');
-    await once(socket, 'connect', { signal });
+    await once(socket, 'connect');
     return socket;
   }
 
