@@ -1,9 +1,9 @@
 // The .git in a slot. The node writes it afresh for each task, and afterwards reads it only as plain files.
-import { copyFile, mkdir, readFile, utimes, writeFile } from 'node:fs/promises';
+import { copyFile, mkdir, readFile, rm, utimes, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Limits } from '../config/schema.ts';
 import { changesBetween } from './changes.ts';
-import { namesIn, removeAll, statInside, statOf, withScratch } from './disk.ts';
+import { namesIn, removeAll, statInside, statOf, unlessAbsent, withScratch } from './disk.ts';
 import { branchName, type Manifest, objectId } from './manifest.ts';
 import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
 import { onDisk, terminated, textOf } from './paths.ts';
@@ -25,8 +25,15 @@ function configOf(store: Store, { settings }: Manifest): string {
 /** An index at the user's commit, so that `git status` shows their uncommitted work. It keeps our record of file times. */
 async function writeIndex(store: Store, slot: Slot, files: SlotTree, manifest: Manifest, head: string): Promise<void> {
   const draft = join(slot.state, 'index-agent');
-  await files.git.run(['read-tree', '--reset', '-i', `--index-output=${draft}`, head]);
-  if (manifest.sparse || slot.mounts.length > 0) {
+  const note = `${draft}-head`;
+  const hidesFiles = manifest.sparse || slot.mounts.length > 0;
+  // The last one will do at the same commit: git looks again at any file whose times have changed.
+  if (hidesFiles || (await readFile(note, 'utf8').catch(unlessAbsent)) !== head) {
+    for (const file of [note, `${draft}.lock`]) await rm(file, { force: true });
+    await files.git.run(['read-tree', '--reset', '-i', `--index-output=${draft}`, head]);
+    if (!hidesFiles) await writeFile(note, head);
+  }
+  if (hidesFiles) {
     const absent = (await changesBetween(store.git, head, manifest.snapshot)).filter(
       ({ to }) => manifest.sparse && !to,
     );

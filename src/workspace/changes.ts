@@ -92,15 +92,8 @@ export function treeWith(
   });
 }
 
-/** One record of `ls-tree -z`. The size is there with `-l`. */
-export function treeEntry(record: string): Entry & { path: string; size: number } {
+/** One record of `ls-tree -z`. */
+export function treeEntry(record: string): Entry & { path: string } {
   const tab = record.indexOf('\t');
-  const idAt = record.indexOf(' ', 7) + 1;
-  const idEnd = Math.min(tab, record.indexOf(' ', idAt) >>> 0);
-  return {
-    mode: record.slice(0, 6),
-    id: record.slice(idAt, idEnd),
-    size: Number(record.slice(idEnd, tab)) || 0,
-    path: record.slice(tab + 1),
-  };
+  return { mode: record.slice(0, 6), id: record.slice(record.indexOf(' ', 7) + 1, tab), path: record.slice(tab + 1) };
 }

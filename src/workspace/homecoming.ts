@@ -3,10 +3,10 @@ import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { countedChanges } from './changes.ts';
 import { requireHeld, type Sent } from './holdings.ts';
-import { checkChanges, collideIn, surveyTree } from './inspect.ts';
+import { checkChanges, collideIn, growthOf, surveyTree } from './inspect.ts';
 import type { Fetch, FileChange, Result } from './manifest.ts';
 import { commitsSince, INDEX_PACK, withBoundary } from './pack.ts';
-import { capped } from './quota.ts';
+import { capped, checkTotals } from './quota.ts';
 import { keyOf, type Store } from './store.ts';
 
 /** `surveyTree` refuses these itself, and can say where they are. */
@@ -43,6 +43,7 @@ export async function receiveResult(
   });
   const suspects = await surveyTree(store.git, result.commit, limits).catch(refuse);
   const { changes, files } = await countedChanges(store.git, base, result.commit).catch(refuse);
+  checkTotals({ files: 0, bytes: sent.manifest.bytes + (await growthOf(store.git, changes)) }, limits);
   await checkChanges(changes, suspects, (one, other) => collideIn(sent.root, one, other));
   await store.hold(keyOf(sent.task), () => ({ output: [result.commit, ...commits] }));
   return files;

@@ -29,19 +29,18 @@ export interface Suspects {
 /** Streams the whole tree, so that one built to explode when expanded meets a limit first. */
 export async function surveyTree(git: Git, commit: string, limits: Limits): Promise<Suspects> {
   const suspects: Suspects = { repositories: new Set(), twins: [] };
-  const totals = { files: 0, bytes: 0 };
   const open = [{ prefix: '', names: new Map<string, string>() }];
   const leave = (): void => {
     const { prefix = '', names } = open.pop() ?? {};
+    // Empty directories must count too, or there could be no end of them.
+    if (prefix && names?.size === 0) files += 1;
     if (looksLikeRepository((name) => names?.has(name.toLowerCase()) === true))
       suspects.repositories.add(prefix.slice(0, -1));
   };
-  let emptyDirectories = 0;
-  let previous = '';
-  for await (const records of git.records(['ls-tree', '-r', '-t', '-l', '-z', `${commit}^{commit}`])) {
+  let files = 0;
+  for await (const records of git.records(['ls-tree', '-r', '-t', '-z', `${commit}^{commit}`])) {
     for (const record of records) {
-      const { mode, path, size } = treeEntry(record);
-      if (open.at(-1)?.prefix === `${previous}/` && !path.startsWith(`${previous}/`)) emptyDirectories += 1;
+      const { mode, path } = treeEntry(record);
       while (!path.startsWith(open.at(-1)?.prefix ?? '')) leave();
       const name = nameOf(path);
       if (name === '.' || name === '..') throw badResult([path], 'leads out of its directory');
@@ -52,14 +51,24 @@ export async function surveyTree(git: Git, commit: string, limits: Limits): Prom
       if (twin !== undefined) suspects.twins.push([twin, path]);
       open.at(-1)?.names.set(key, path);
       if (mode === DIRECTORY) open.push({ prefix: `${path}/`, names: new Map() });
-      else totals.files += 1;
-      totals.bytes += size;
-      previous = path;
+      else files += 1;
     }
-    checkTotals({ ...totals, files: totals.files + emptyDirectories }, limits);
+    checkTotals({ files, bytes: 0 }, limits);
   }
   while (open.length > 0) leave();
   return suspects;
+}
+
+/** By how many bytes the changes make the tree larger. */
+export async function growthOf(git: Git, changes: Change[]): Promise<number> {
+  const sides = changes.flatMap(({ from, to }) => [
+    ...(from ? [{ ...from, sign: -1 }] : []),
+    ...(to ? [{ ...to, sign: 1 }] : []),
+  ]);
+  const sizes = (
+    await git.run(['cat-file', '--batch-check=%(objectsize)', '--buffer'], sides.map(({ id }) => `${id}\n`).join(''))
+  ).split('\n');
+  return sides.reduce((sum, { sign }, at) => sum + sign * Number(sizes[at]), 0);
 }
 
 /** Only the file system knows its own rules, so this tries the two names on it. */

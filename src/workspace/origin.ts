@@ -62,7 +62,8 @@ export class OriginTrees {
       const selection = new Selection(root, include, nodeHome, limits);
       const facts = await factsOf(tree);
       await importHistory(store, tree, facts);
-      const { tree: id, files, bytes, heldBack } = await capture(store, tree, selection, nodeHome, limits);
+      const source = { ...tree, hasHistory: facts.history.length > 0 };
+      const { tree: id, files, bytes, heldBack } = await capture(store, source, selection, nodeHome, limits);
       const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
       checkTotals(totals, limits);
       const base = await store.commit(id);

@@ -30,6 +30,7 @@ export class Scan {
   readonly #gone: Spool;
   readonly #changed: Spool;
   #files = 0;
+  #inHistory = 0;
 
   constructor(private readonly options: ScanOptions) {
     const { store, root, index, scratch } = options;
@@ -40,12 +41,15 @@ export class Scan {
   }
 
   /** Takes the tree's files in git's order. One that is new to the index is left out unless `admit` agrees. */
-  add(path: string, admit?: (path: string) => boolean): void {
+  add(path: string, admit?: (path: string) => boolean, inHistory = false): void {
     const indexed = this.#indexed;
     for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#gone.add(indexed.path);
     if (indexed.path === path) indexed.advance();
     else if (admit && !admit(path)) return;
-    else this.#changed.add(path);
+    else {
+      this.#changed.add(path);
+      if (inHistory) this.#inHistory += 1;
+    }
     if (++this.#files > this.options.limits.workspace_files)
       checkTotals({ files: this.#files, bytes: 0 }, this.options.limits);
   }
@@ -88,8 +92,10 @@ export class Scan {
       checkTotals({ files: 0, bytes }, limits);
       await pace();
     }
-    const bulk = this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
-    const git = bulk ? this.git.with({}, 'core.bigFileThreshold=1') : this.git;
+    // Writing straight to a pack compresses even the files that turn out to be stored already.
+    const how = this.#inHistory > this.#changed.count * 0.8 ? 'core.fsyncMethod=batch' : 'core.bigFileThreshold=1';
+    const isBulk = this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
+    const git = isBulk ? this.git.with({}, how) : this.git;
     const command = ['update-index', '-z', '--add', '--remove', '--replace', '--stdin'];
     const { code, complaint } = await git.attempt(command, this.#changed.bytes());
     if (code !== 0) throw gitFailure(command, complaint);

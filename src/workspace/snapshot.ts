@@ -41,7 +41,7 @@ export interface Capture extends Totals {
 
 export function capture(
   store: Store,
-  { root, kind }: Tree,
+  { root, kind, hasHistory }: Tree & { hasHistory: boolean },
   selection: Selection,
   nodeHome: string,
   limits: Limits,
@@ -51,10 +51,11 @@ export function capture(
     const secrets: string[] = [];
     const admit = (path: string): boolean => !(holdsPrivateKey(root, path) && secrets.push(path));
     let nested = 0;
+    let lastNested = '/';
     const visitor: Visitor = {
       barred: new Set([bytesOf(relative(root, nodeHome))]),
       file(path, tracked) {
-        if (tracked) scan.add(path);
+        if (tracked) scan.add(path, undefined, hasHistory && !path.startsWith(lastNested));
         else if (isNamedLikeCredential(path)) secrets.push(path);
         else scan.add(path, admit);
       },
@@ -64,6 +65,7 @@ export function capture(
       },
       async repository(directory, holdsTracked) {
         if (holdsTracked) return undefined;
+        if (!directory.startsWith(lastNested)) lastNested = directory;
         const git = Git.users(join(root, textOf(directory)), '--git-dir=.git', '--work-tree=.');
         // If that .git is broken, this is just a directory.
         return scopeOf(git, directory, join(scratch, `nested-${nested++}`)).catch(() => undefined);
