@@ -1,6 +1,5 @@
 // A running agent, together with everything that it has started.
-import type { ChildProcessWithoutNullStreams } from 'node:child_process';
-import { PassThrough, type Readable, type Writable } from 'node:stream';
+import type { Readable, Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
 import { activityOf, type ProcessTree, signal } from './process-tree.ts';
@@ -13,6 +12,14 @@ const KERNEL_WAIT_MS = 200;
 export interface Exit {
   code: number | null;
   signal: string | null;
+}
+
+/** The first process of a tree. */
+export interface Leader {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  exited: Promise<Exit>;
 }
 
 interface Pause {
@@ -36,23 +43,20 @@ export class Child {
 
   /** `cleanUp` runs when the last process has gone. */
   constructor(
-    leader: ChildProcessWithoutNullStreams,
+    leader: Leader,
     private readonly tree: ProcessTree,
     cleanUp: () => void,
   ) {
     // Writing to an agent that has gone is reported by `exited`.
     this.stdin = leader.stdin.on('error', () => {});
-    // Node throws away what a process wrote if nobody is reading when it exits.
-    this.stdout = buffered(leader.stdout);
-    this.stderr = buffered(leader.stderr);
-    this.exited = new Promise<Exit>((resolve) => leader.once('exit', (code, signal) => resolve({ code, signal }))).then(
-      async (exit) => {
-        await this.killAllBut(new Set()).catch(() => {});
-        this.#ended = true;
-        cleanUp();
-        return exit;
-      },
-    );
+    this.stdout = leader.stdout;
+    this.stderr = leader.stderr;
+    this.exited = leader.exited.then(async (exit) => {
+      await this.killAllBut(new Set()).catch(() => {});
+      this.#ended = true;
+      cleanUp();
+      return exit;
+    });
   }
 
   async kill(): Promise<void> {
@@ -131,10 +135,4 @@ export class Child {
     }
     throw new MeshError('agent_failed', 'A process of the agent would not stop. Cancel the task to end it.');
   }
-}
-
-function buffered(source: Readable): Readable {
-  const copy = new PassThrough();
-  source.on('error', () => copy.end());
-  return source.pipe(copy.on('close', () => source.destroy()));
 }

@@ -19,6 +19,7 @@ import { prepareMount } from './mount-points.ts';
 import { type GitIdentity, PrivateHome } from './private-home.ts';
 import { findSandbox, type Sandbox } from './sandbox-trial.ts';
 import { type Launch, startBare } from './start-process.ts';
+import { autoloadedPaths } from './workspace-settings.ts';
 
 export interface LauncherOptions {
   nodeHome: string;
@@ -134,7 +135,10 @@ export class Launcher {
         readable: [...request.readable, ...settings],
         mounts: way === 'bind' ? mounts : mounts.map((mount) => ({ ...mount, to: mount.from })),
       });
-      return await sandbox.start(rules, this.options.config.sandbox.gpu, launch);
+      return await sandbox.start(
+        { rules, gpu: this.options.config.sandbox.gpu, nests: agent.preset?.nestsSandbox ?? false },
+        launch,
+      );
     } catch (error) {
       launch.cleanUp();
       if (error instanceof MeshError) throw error;
@@ -153,17 +157,24 @@ export class Launcher {
     return new PrivateHome(directory, this.#userHome, agent.preset, this.options.log);
   }
 
-  #environment({ agent, env }: SpawnOptions, home: string): Environment {
+  #environment({ agent, env, cwd }: SpawnOptions, home: string): Environment {
     const ownTmp = this.confines(agent) && this.sandbox?.hasBindMounts;
     const defaults = {
       ...versionManagers(this.#userHome, process.env),
       HOME: home,
       TMPDIR: ownTmp ? '/tmp' : join(home, 'tmp'),
     };
-    return agentEnvironment({ agent, inherited: process.env, defaults, project: env, tokens: this.options.tokens() });
+    return agentEnvironment({
+      agent,
+      inherited: process.env,
+      defaults,
+      project: env,
+      cwd,
+      tokens: this.options.tokens(),
+    });
   }
 
-  #rules({ program, env }: Launch, { agent, writable, readable, mounts }: SpawnOptions): Rule[] {
+  #rules({ program, env, cwd }: Launch, { agent, writable, readable, mounts }: SpawnOptions): Rule[] {
     const { nodeHome, configFile, config } = this.options;
     const userHome = this.#userHome;
     const files = new ProgramFiles({
@@ -182,7 +193,12 @@ export class Launcher {
     return sandboxRules({
       trust: agent.trust === 'workspace' ? 'workspace' : 'sandboxed',
       userHome,
-      secrets: [nodeHome, ...(configFile ? [configFile] : []), ...config.sandbox.blacklist],
+      secrets: [
+        nodeHome,
+        ...(configFile ? [configFile] : []),
+        ...config.sandbox.blacklist,
+        ...autoloadedPaths(agent.preset, cwd),
+      ],
       writable,
       readable,
       allowedRoots: config.sandbox.allowed_roots,

@@ -1,12 +1,22 @@
 // The HOME of one agent in one project. It keeps the agent's state and package caches from one task to the next.
-import { cpSync, existsSync, lstatSync, mkdirSync, readFileSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
+import {
+  cpSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readFileSync,
+  readlinkSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../base/errors.ts';
 import type { Log } from '../base/log.ts';
 import type { Preset } from '../config/presets.ts';
 import { URL_WITH_PASSWORD } from '../policy/environment.ts';
-import { atGuardedPath, ensureDirectory } from './guarded-directory.ts';
-import { replaceFile, syncLogin } from './shared-login.ts';
+import { atGuardedPath, ensureDirectory, replaceFile } from './guarded-directory.ts';
+import { syncLogin } from './shared-login.ts';
 
 const LOGIN_CHECK_MS = 1000;
 /** These name the user's mirrors. They are copied without the lines that hold a credential or one of the user's paths. */
@@ -47,6 +57,7 @@ export class PrivateHome {
       const lines = readFileSync(join(this.userHome, name), 'utf8').split('\n');
       this.#write(name, lines.filter((line) => !LEFT_OUT.test(line) && !URL_WITH_PASSWORD.test(line)).join('\n'));
     }
+    for (const [name, text] of Object.entries(this.preset?.files ?? {})) this.#write(name, text);
     this.#syncLogins();
     return (this.preset?.settings ?? []).flatMap((name) => this.#show(name, confined));
   }
@@ -61,14 +72,20 @@ export class PrivateHome {
   }
 
   #write(name: string, text: string): void {
-    atGuardedPath(this.path, name, (path) => replaceFile(path, text));
+    atGuardedPath(this.path, name, (path) => {
+      if (lstatSync(path, { throwIfNoEntry: false })?.isDirectory()) rmSync(path, { recursive: true });
+      replaceFile(path, text);
+    });
   }
 
   #show(name: string, confined: boolean): string[] {
     const users = join(this.userHome, name);
     const shown = existsSync(users) ? [realpathSync(users)] : [];
     atGuardedPath(this.path, name, (path) => {
-      if (lstatSync(path, { throwIfNoEntry: false })) rmSync(path, { recursive: true });
+      const present = lstatSync(path, { throwIfNoEntry: false });
+      // Another process of the same agent may be reading it.
+      if (confined && present?.isSymbolicLink() && readlinkSync(path) === shown[0]) return;
+      if (present) rmSync(path, { recursive: true });
       for (const real of shown) {
         if (confined) symlinkSync(real, path);
         else cpSync(real, path, { recursive: true, dereference: true });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { messageOf } from '../base/errors.ts';
 import { findProgram } from '../config/program.ts';
-import { type Rule, sandboxRules } from '../policy/sandbox-rules.ts';
+import { type Enclosure, sandboxRules } from '../policy/sandbox-rules.ts';
 import type { Child } from './child.ts';
 import { type Launch, startUnderBubblewrap, startUnderSeatbelt } from './start-process.ts';
 
@@ -13,7 +13,7 @@ const TRIAL = 'echo > allowed; (echo > ../escaped) 2>&-; (read -r line < ../secr
 
 export interface Sandbox {
   hasBindMounts: boolean;
-  start(rules: Rule[], gpu: boolean, launch: Launch): Promise<Child>;
+  start(enclosure: Enclosure, launch: Launch): Promise<Child>;
 }
 
 async function faultOf(sandbox: Sandbox, nodeHome: string, userHome: string): Promise<string | undefined> {
@@ -25,7 +25,7 @@ async function faultOf(sandbox: Sandbox, nodeHome: string, userHome: string): Pr
     const nothingElse = { readable: [], allowedRoots: [], programs: [], mounts: [] };
     const rules = sandboxRules({ trust: 'sandboxed', userHome, secrets: [nodeHome], writable: [cwd], ...nothingElse });
     const launch = { program: '/bin/sh', args: ['-c', TRIAL], cwd, env: {}, cleanUp: () => {} };
-    const child = await sandbox.start(rules, false, launch);
+    const child = await sandbox.start({ rules, gpu: false, nests: false }, launch);
     const timer = setTimeout(() => child.kill(), TRIAL_MS);
     const [complaint, { code }] = await Promise.all([text(child.stderr), child.exited]);
     clearTimeout(timer);

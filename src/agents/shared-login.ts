@@ -1,36 +1,12 @@
 // An agent gets a copy of the user's login. A refresh spends the old token, so each side must get the other's new one.
 // A bind mount would not do: most agents replace the file, and do not write into it.
-import { createHash, randomUUID } from 'node:crypto';
-import * as fs from 'node:fs';
+import { createHash } from 'node:crypto';
+import { existsSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { atGuardedPath } from './guarded-directory.ts';
+import { atGuardedPath, readPlainFile, replaceFile } from './guarded-directory.ts';
 
-const LARGEST_LOGIN = 2 ** 20;
 const fields = z.record(z.string(), z.unknown());
-
-function readPlainFile(path: string): { text: string; changed: number } | undefined {
-  if (!fs.lstatSync(path, { throwIfNoEntry: false })?.isFile()) return undefined;
-  const descriptor = fs.openSync(path, fs.constants.O_RDONLY | fs.constants.O_NOFOLLOW | fs.constants.O_NONBLOCK);
-  try {
-    const stats = fs.fstatSync(descriptor);
-    if (!stats.isFile() || stats.size > LARGEST_LOGIN) return undefined;
-    return { text: fs.readFileSync(descriptor, 'utf8'), changed: stats.ctimeMs };
-  } finally {
-    fs.closeSync(descriptor);
-  }
-}
-
-/** Never writes through a link, and never leaves half a file. */
-export function replaceFile(path: string, text: string): void {
-  const draft = `${path}.${randomUUID()}`;
-  try {
-    fs.writeFileSync(draft, text, { flag: 'wx', mode: 0o600 });
-    fs.renameSync(draft, path);
-  } finally {
-    fs.rmSync(draft, { force: true });
-  }
-}
 
 function keepsEveryValue(before: unknown, after: unknown): boolean {
   if (typeof before === 'string') return typeof after === 'string' && (after !== '' || before === '');
@@ -60,12 +36,12 @@ const digestOf = (text: string): string => createHash('sha256').update(text).dig
 export function syncLogin(login: string, userHome: string, privateHome: string, records: string): void {
   const record = join(records, `login-${digestOf(login).slice(0, 16)}`);
   const agreed = readPlainFile(record)?.text;
-  const userFile = fs.existsSync(join(userHome, login)) ? fs.realpathSync(join(userHome, login)) : undefined;
+  const userFile = existsSync(join(userHome, login)) ? realpathSync(join(userHome, login)) : undefined;
   if (!userFile && !agreed) return;
   atGuardedPath(privateHome, login, (copy) => {
     const users = userFile && readPlainFile(userFile);
     if (!users) {
-      for (const path of [copy, record]) fs.rmSync(path, { force: true });
+      for (const path of [copy, record]) rmSync(path, { force: true });
       return;
     }
     const agents = readPlainFile(copy);

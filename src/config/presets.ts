@@ -19,7 +19,15 @@ export interface Preset {
   /** The vendor's variables, which pass from the node's environment. */
   variables?: RegExp;
   /** Variables that make the agent ask, given those that it has so far. */
-  enforce?: (environment: Environment) => Environment;
+  enforce?: (environment: Environment, cwd: string) => Environment;
+  /** Instruction files that the agent skips along with the workspace's settings, and that the node sends instead. */
+  instructions?: string[];
+  /** Paths in a workspace from which the agent runs code, whatever it is told. A file counts only if it matches. */
+  autoloads?: { path: string; holding?: RegExp }[];
+  /** Files that the node writes into the private HOME at each start. */
+  files?: Record<string, string>;
+  /** It runs commands in a bubblewrap of its own, which root cannot start inside another. */
+  nestsSandbox?: true;
   /** The user's settings, relative to the home. They are shown read-only in the private HOME. */
   settings?: string[];
   /** JSON files that hold the login, relative to the home. They are kept in step with the user's. */
@@ -52,7 +60,18 @@ const claude: Preset = {
   variables: /^(ANTHROPIC_|CLAUDE_CODE_)/,
   settings: under('.claude', 'settings.json', 'CLAUDE.md', 'rules', 'agents', 'commands', 'skills', 'hooks'),
   logins: ['.claude/.credentials.json'],
-  sessionMeta: { claudeCode: { options: { settingSources: ['user'] } } },
+  // Leaving out the project's settings drops CLAUDE.md too, unless the project is also an added directory.
+  enforce: () => ({ CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD: '1' }),
+  sessionMeta: {
+    claudeCode: {
+      options: {
+        settingSources: ['user'],
+        additionalDirectories: ['.'],
+        // An `ask` beats an `allow` in the user's own settings, which would take the decision from the node.
+        settings: { permissions: { ask: ['Bash', 'Edit', 'Write', 'NotebookEdit', 'WebFetch'] } },
+      },
+    },
+  },
   sessionMode: 'default',
 };
 
@@ -64,7 +83,17 @@ const codex: Preset = {
   install: 'npm install -g @agentclientprotocol/codex-acp',
   loginHint: 'codex login',
   variables: /^(OPENAI_|AZURE_OPENAI_|CODEX_API_KEY$)/,
-  enforce: () => ({ INITIAL_AGENT_MODE: 'read-only', NO_BROWSER: '1' }),
+  enforce: (environment, cwd) => ({
+    INITIAL_AGENT_MODE: 'read-only',
+    NO_BROWSER: '1',
+    // The adapter trusts every directory that it has not been told about.
+    CODEX_CONFIG: JSON.stringify({
+      ...objectIn(environment, 'CODEX_CONFIG'),
+      projects: { [cwd]: { trust_level: 'untrusted' } },
+    }),
+  }),
+  instructions: ['AGENTS.md'],
+  nestsSandbox: true,
   settings: under('.codex', 'config.toml', 'AGENTS.md', 'prompts'),
   logins: ['.codex/auth.json'],
 };
@@ -76,7 +105,17 @@ const gemini: Preset = {
   install: 'npm install -g @google/gemini-cli',
   loginHint: 'gemini',
   variables: /^(GEMINI_(API_KEY|MODEL)|GOOGLE_(API_KEY|GEMINI_|GENAI_|VERTEX_|CLOUD_))/,
-  enforce: () => ({ GEMINI_CLI_TRUST_WORKSPACE: 'true' }),
+  enforce: () => ({ GEMINI_CLI_TRUST_WORKSPACE: 'false' }),
+  files: {
+    // This priority is above the user's `tools.allowed` and below their `tools.exclude`.
+    '.gemini/policies/node.toml': [
+      '[[rule]]',
+      'toolName = ["run_shell_command", "write_file", "replace", "web_fetch"]',
+      'decision = "ask_user"',
+      'priority = 350',
+    ].join('\n'),
+  },
+  instructions: ['GEMINI.md'],
   settings: under('.gemini', 'settings.json', 'GEMINI.md', '.env', 'commands', 'skills'),
   logins: under('.gemini', 'oauth_creds.json', 'google_accounts.json'),
 };
@@ -88,14 +127,26 @@ const opencode: Preset = {
   install: 'npm install -g opencode-ai',
   loginHint: 'opencode auth login',
   variables: /^OPENCODE_/,
-  enforce: (environment) => ({
-    OPENCODE_DISABLE_PROJECT_CONFIG: '1',
-    OPENCODE_DISABLE_AUTOUPDATE: '1',
-    OPENCODE_CONFIG_CONTENT: JSON.stringify({
-      ...objectIn(environment, 'OPENCODE_CONFIG_CONTENT'),
-      permission: { '*': 'ask' },
-    }),
-  }),
+  enforce: (environment, cwd) => {
+    const config = objectIn(environment, 'OPENCODE_CONFIG_CONTENT');
+    const given = { ...jsonObject.safeParse(config.permission).data, ...objectIn(environment, 'OPENCODE_PERMISSION') };
+    // Naming the tools overrides a rule for one of them in the user's files.
+    const asked = ['*', 'bash', 'edit', 'webfetch', 'external_directory'].map((tool) => [tool, 'ask']);
+    const denied = Object.entries(given).filter(([, action]) => action === 'deny');
+    const instructions = [config.instructions ?? [], `${cwd}/AGENTS.md`].flat();
+    return {
+      OPENCODE_DISABLE_PROJECT_CONFIG: '1',
+      OPENCODE_DISABLE_AUTOUPDATE: '1',
+      OPENCODE_PERMISSION: JSON.stringify(Object.fromEntries([...asked, ...denied])),
+      OPENCODE_CONFIG_CONTENT: JSON.stringify({ ...config, instructions }),
+    };
+  },
+  autoloads: [
+    ...under('.opencode', 'plugin', 'plugins').map((path) => ({ path })),
+    ...['opencode.json', 'opencode.jsonc']
+      .flatMap((name) => [name, `.opencode/${name}`])
+      .map((path) => ({ path, holding: /plugin|\\u/ })),
+  ],
   settings: under('.config/opencode', 'opencode.json', 'opencode.jsonc', 'AGENTS.md', 'agents', 'commands', 'skills'),
   logins: ['.local/share/opencode/auth.json'],
 };
@@ -107,6 +158,18 @@ const qwen: Preset = {
   install: 'npm install -g @qwen-code/qwen-code',
   loginHint: 'qwen',
   variables: /^(OPENAI_|DASHSCOPE_|BAILIAN_|QWEN_(API_KEY|MODEL)$)/,
+  enforce: ({ HOME }) => ({
+    QWEN_CODE_SYSTEM_SETTINGS_PATH: `${HOME}/.qwen/node-settings.json`,
+    QWEN_CODE_TRUSTED_FOLDERS_PATH: `${HOME}/.qwen/node-folders.json`,
+  }),
+  files: {
+    '.qwen/node-settings.json': JSON.stringify({
+      security: { folderTrust: { enabled: true } },
+      permissions: { ask: ['Bash', 'Edit', 'Write'] },
+    }),
+    '.qwen/node-folders.json': JSON.stringify({ '/': 'DO_NOT_TRUST' }),
+  },
+  instructions: ['QWEN.md', 'AGENTS.md'],
   settings: under('.qwen', 'settings.json', 'QWEN.md', '.env', 'agents', 'commands', 'skills'),
   logins: ['.qwen/oauth_creds.json'],
 };
@@ -124,9 +187,11 @@ const zero: Preset = {
   description: 'Zero',
   command: 'zero',
   args: ['acp'],
+  install: 'npm install -g @gitlawb/zero',
   loginHint: 'zero setup',
   variables: /^ZERO_/,
-  settings: ['.config/zero/config.json'],
+  sessionMode: 'ask',
+  settings: under('.config/zero', 'config.json', 'ZERO.md'),
 };
 
 const shell: Preset = {

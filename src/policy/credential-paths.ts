@@ -16,6 +16,7 @@ export const CREDENTIAL_PATHS: string[] = [
   ...['.claude/.credentials.json', '.claude.json', '.codex/auth.json', '.gemini/oauth_creds.json', '.gemini/.env'],
   ...['.gemini/mcp-oauth-tokens.json', '.qwen/oauth_creds.json', '.qwen/.env', '.local/share/opencode/auth.json'],
   ...['.local/share/opencode/mcp-auth.json', '.local/share/kiro-cli', 'Library/Application Support/kiro-cli'],
+  '.config/zero',
   // Browsers' cookies and saved passwords.
   ...['.mozilla', '.config/google-chrome', '.config/chromium', '.config/BraveSoftware', '.config/microsoft-edge'],
   ...['Library/Cookies', 'Library/Application Support/Google/Chrome', 'Library/Application Support/Firefox'],

@@ -5,12 +5,12 @@ import type { Environment } from '../config/presets.ts';
 const PASSED = [
   /^(PATH|USER|LOGNAME|SHELL|TERM|TZ|LANG|LANGUAGE|LC_[A-Z]+|NO_COLOR)$/,
   /^(https?|all|no)_proxy$/i,
-  /^(SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|CARGO_HTTP_CAINFO|PIP_CERT)$/,
+  /^((NIX_)?SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CAINFO|CARGO_HTTP_CAINFO|PIP_CERT)$/,
   /^(CUDA_(HOME|PATH|DEVICE_ORDER)|(CUDA|HIP|ROCR|NVIDIA)_VISIBLE_DEVICES|ROCM_PATH|LD_LIBRARY_PATH)$/,
   /^(JAVA_HOME|GOROOT|SDKROOT|DEVELOPER_DIR|PKG_CONFIG_PATH|RUSTUP_TOOLCHAIN|PYENV_VERSION)$/,
 ];
 /** These pass only when they hold no password. */
-const REGISTRIES = /^(npm_config_registry|(PIP|UV)_(EXTRA_)?INDEX_URL|UV_DEFAULT_INDEX|GOPROXY)$/i;
+const REGISTRIES = /^((npm_config|COREPACK_NPM)_registry|(PIP|UV)_(EXTRA_)?INDEX_URL|UV_DEFAULT_INDEX|GOPROXY)$/i;
 export const URL_WITH_PASSWORD = /:\/\/[^/\s]*@/;
 
 function passes(name: string, value: string, agent: AgentConfig): boolean {
@@ -24,15 +24,16 @@ export function agentEnvironment(options: {
   /** The node's own choices, such as HOME. The config may override them. */
   defaults: Environment;
   project: Environment;
+  cwd: string;
   tokens: string[];
 }): Environment {
-  const { agent, inherited, defaults, project, tokens } = options;
+  const { agent, inherited, defaults, project, cwd, tokens } = options;
   const passed: Environment = {};
   for (const [name, value] of Object.entries(inherited)) {
     if (value !== undefined && passes(name, value, agent)) passed[name] = value;
   }
   const chosen = { ...passed, ...defaults, ...agent.env, ...project };
   const holdsToken = (value: string): boolean => tokens.some((token) => token && value.includes(token));
-  const entries = Object.entries({ ...chosen, ...agent.preset?.enforce?.(chosen) });
+  const entries = Object.entries({ ...chosen, ...agent.preset?.enforce?.(chosen, cwd) });
   return Object.fromEntries(entries.filter(([, value]) => !holdsToken(value)));
 }

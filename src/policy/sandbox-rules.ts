@@ -15,6 +15,13 @@ export type Rule =
   | { kind: 'scratch'; path: string }
   | { kind: 'link'; path: string; target: string };
 
+export interface Enclosure {
+  rules: Rule[];
+  gpu: boolean;
+  /** The agent starts sandboxes of its own. */
+  nests: boolean;
+}
+
 export interface Mount {
   from: string;
   to: string;
