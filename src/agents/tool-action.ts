@@ -3,7 +3,7 @@ import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
 import { parse } from 'unbash';
 import { z } from 'zod';
-import type { Action } from '../policy/action.ts';
+import { type Action, MAX_COMMAND } from '../policy/action.ts';
 
 export interface ToolDescription {
   action: Action;
@@ -61,10 +61,9 @@ export function describeToolCall(call: ToolCallUpdate): ToolDescription {
   }
   const diffs = diffsOf(call);
   if (!('paths' in action) || diffs.length === 0) return { action, title, detail: fallback };
+  const shown = new Set(diffs.map(({ path }) => path));
   const notes = [
-    ...action.paths
-      .filter((path) => !diffs.some((diff) => diff.path === path))
-      .map((path) => `Also changes or moves ${path}\n`),
+    ...action.paths.filter((path) => !shown.has(path)).map((path) => `Also changes or moves ${path}\n`),
     ...(input.replace_all || input.replaceAll ? ['Replaces every occurrence\n'] : []),
   ];
   return { action, title, detail: [...notes, ...diffs.map(unified)].join('') };
@@ -142,7 +141,7 @@ function commandOf(call: ToolCallUpdate, title: string, input: Input): Action {
 
 /** Codex leaves a script that mixes both kinds of quote as the one quoted argument that it gave its shell. */
 function unquoted(command: string): string {
-  if (!/^["']/.test(command) || command.length > 1024 * 1024) return command;
+  if (!/^["']/.test(command) || command.length > MAX_COMMAND) return command;
   const only = parse(command).commands[0]?.command;
   return only?.type === 'Command' && only.name?.text === command ? only.name.value : command;
 }
@@ -163,10 +162,11 @@ function textsOf(call: ToolCallUpdate): string[] {
 function unified(diff: Diff): string {
   const { path, oldText, newText } = diff;
   const [from, to] = [oldText == null ? '/dev/null' : path, isDeletion(diff) ? '/dev/null' : path];
-  // The shortest diff takes quadratic time, so past a thousand changed lines all of both texts is shown.
+  // The shortest diff takes quadratic time, so past these limits all of both texts is shown.
   const patch = structuredPatch(from, to, oldText ?? '', newText, undefined, undefined, {
     context: 3,
     maxEditLength: 1000,
+    timeout: 500,
   });
   if (patch) return formatPatch(patch, FILE_HEADERS_ONLY);
   const [removed, added] = [marked('-', oldText ?? ''), marked('+', newText)];

@@ -11,6 +11,9 @@ export type Action = { doubt?: string | undefined } & (
   | { kind: 'other'; name: string; input?: string | undefined; inert?: boolean }
 );
 
+/** The longest command that is parsed. Linux passes no longer argument to `sh -c`. */
+export const MAX_COMMAND = 128 * 1024;
+
 /** Stands, in a word or a path, for text that is known only when the command runs. */
 export const UNKNOWN = '\0';
 /** Stands for a wildcard that the shell will expand, so that a quoted `*` stays an ordinary character. */

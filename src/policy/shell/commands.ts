@@ -15,6 +15,8 @@ import { writerBehaviour } from './writers.ts';
 const EFFECT_COST = 100;
 const DOWNLOADERS = new Set(['curl', 'wget', 'aria2c', 'http', 'https', 'fetch']);
 const STREAMS = /^(-|\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+))$/;
+/** `sh` may be dash, which finds commands in these where bash finds none: `[[ a || b ]]` runs b. */
+const BASH_ONLY = /\$'|\[\[\s|&>|(?<!\$)\(\(/;
 const HARMLESS_VARIABLES = /^(LANG|LC_\w+|TZ|CI|NO_COLOR|FORCE_COLOR|TERM|COLUMNS|IFS)$/;
 /** Shells and loaders run these variables' values, or stop finding commands and directories where we look. */
 const LOADING_VARIABLES =
@@ -119,6 +121,7 @@ export class Commands {
       for (const command of behaviour.commands ?? [])
         this.invoke(command, state, name === 'xargs' ? undefined : input, vouches);
       const scripts = behaviour.runsInput === 'shell' ? [input ?? UNKNOWN] : (behaviour.scripts ?? []);
+      if (!/^(bash|zsh|trap)$/.test(name) && scripts.some((script) => BASH_ONLY.test(script))) this.risk(UNREADABLE);
       for (const script of scripts)
         this.runScript(script, name === 'trap' ? state : childShell(state, behaviour.parameters));
     });

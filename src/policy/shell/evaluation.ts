@@ -12,9 +12,7 @@ export function checkEvaluation(node: SyntaxNode, commands: Commands): void {
     (node.type === 'Transform' && node.operand.text === 'P')
   )
     commands.risk(UNREADABLE);
-  // In arithmetic and subscripts bash expands even what is in single quotes, which the parser takes for plain text.
-  const arithmetic = arithmeticIn(node);
-  if (arithmetic.includes("'") && /\$[('{\\]|`/.test(arithmetic)) commands.risk(UNREADABLE);
+  if (isMisread(node)) commands.risk(UNREADABLE);
   // Bash evaluates a variable's text in these places, and that text may come from a file. Zsh runs code in globs.
   const evaluates =
     (node.type === 'ArithmeticWord' && !/^\d+$/.test(node.value)) ||
@@ -32,6 +30,15 @@ export function checkEvaluation(node: SyntaxNode, commands: Commands): void {
   forEachChild(node, (child) => {
     if (child.type === 'Word') commands.checkSubscript(child.value);
   });
+}
+
+/** Where bash runs a substitution that the parser takes for plain text. */
+function isMisread(node: SyntaxNode): boolean {
+  if (node.type === 'ParameterExpansion' && /[<>](\\\n)*\(/.test(node.text)) return true;
+  if (node.type === 'Assignment' && node.value.type === 'Word' && node.value.text.startsWith('(')) return true;
+  // In arithmetic and subscripts, single quotes protect nothing.
+  const arithmetic = arithmeticIn(node);
+  return arithmetic.includes("'") && /\$[('{\\]|`/.test(arithmetic);
 }
 
 function arithmeticIn(node: SyntaxNode): string {

@@ -1,6 +1,6 @@
 // The shell classifier: follows a command line through every branch, without running it, and lists its effects.
 import { type AndOr, type Assignment, type Command, type For, forEachChild, parse, type SyntaxNode } from 'unbash';
-import { type Effect, UNKNOWN, WILDCARD } from '../action.ts';
+import { type Effect, MAX_COMMAND, UNKNOWN, WILDCARD } from '../action.ts';
 import type { Inspect } from '../paths.ts';
 import { Budget } from './budget.ts';
 import { type Outcome, runBuiltin } from './builtins.ts';
@@ -19,11 +19,8 @@ interface Start {
   inspect: Inspect;
 }
 
-/** Linux passes no longer argument to `sh -c`. */
-const MAX_LENGTH = 128 * 1024;
-
 export function effectsOfCommand(source: string, start: Start): Effect[] {
-  if (source.length > MAX_LENGTH) return [{ kind: 'risk', reason: TOO_COMPLEX }];
+  if (source.length > MAX_COMMAND) return [{ kind: 'risk', reason: TOO_COMPLEX }];
   const walk = new Walk(start);
   try {
     walk.all(source);

@@ -50,6 +50,8 @@ const TRICKY = [
   "echo ${a['$(mark 1)']}",
   "[[ 'a[$(mark 1)]' -eq 1 ]]",
   'a=([$(mark 1)]=$(mark 2))',
+  'a=([$(mark 1)]=1)E',
+  'x=a; : "${x#<(mark 1)}"',
   '[[ a =~ $(mark 1) ]]',
   'echo {a,$(mark 1)}',
   'echo [$(mark 1)]',

@@ -193,6 +193,8 @@ export const ALWAYS_ASKED = {
     'git $VERB',
     "env -S 'ls -l'",
     'declare -n a=b',
+    "sh -c '[[ a || id ]]'",
+    "sh -c 'ls &>/dev/null id'",
     "x='a[$(id)]'; echo $((x))",
     "test -v 'a[$(id)]'",
     'echo ${x@P}',
