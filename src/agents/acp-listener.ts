@@ -94,7 +94,10 @@ export class TurnListener implements Listener {
   }
 
   #merged(update: acp.ToolCallUpdate): acp.ToolCallUpdate {
-    const given = Object.entries(update).filter(([, value]) => value != null);
+    // opencode's request for a read has an empty list where its earlier update had the path.
+    const given = Object.entries(update).filter(([, value]) =>
+      Array.isArray(value) ? value.length > 0 : value != null,
+    );
     return { ...this.calls.get(update.toolCallId), ...Object.fromEntries(given), toolCallId: update.toolCallId };
   }
 

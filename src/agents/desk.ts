@@ -84,7 +84,10 @@ export class Desk {
     const { scope, allowAuto } = this.parts;
     const pending = this.#pending.get(answer.approval);
     if (!pending) throw noSuchApproval(answer.approval);
-    if (!answer.allow) return pending.settle(undefined, by, `denied from ${by}`);
+    if (!answer.allow) {
+      pending.settle(undefined, by, `denied from ${by}`);
+      return;
+    }
 
     const choice = pick(pending.question.choices, answer.choice);
     if (answer.rest) allowAuto();

@@ -103,9 +103,11 @@ export class Follower {
         this.#midLine = !event.text.endsWith('\n');
         return;
       case 'log':
-        return void process.stderr.write(plain(event.text));
+        process.stderr.write(plain(event.text));
+        return;
       case 'notice':
-        return this.#say(event.text);
+        this.#say(event.text);
+        return;
       case 'queued':
         if (this.task.state === 'submitted') this.#say(`Waiting for its turn on ${addressOf(this.task)}.`);
         return;
@@ -116,7 +118,7 @@ export class Follower {
         this.#tools.set(event.id, event.title);
         return;
       case 'decision':
-        return this.#say(`  ${event.allowed ? 'allowed' : 'denied'}: ${oneLine(event.title)} (${event.reason})`);
+        this.#say(`  ${event.allowed ? 'allowed' : 'denied'}: ${oneLine(event.title)} (${event.reason})`);
     }
   }
 

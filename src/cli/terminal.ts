@@ -33,7 +33,10 @@ export function printJson(value: unknown): void {
 
 /** On a terminal the last column is cut to fit the window. */
 export function printTable(header: string[], rows: string[][], whenEmpty: string): void {
-  if (rows.length === 0) return say(whenEmpty);
+  if (rows.length === 0) {
+    say(whenEmpty);
+    return;
+  }
   const table = [header, ...rows].map((row) => row.map(oneLine));
   const widths = header.map((_, column) => Math.max(...table.map((row) => row[column]?.length ?? 0)));
   const window = process.stdout.columns || Infinity;

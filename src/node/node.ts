@@ -193,7 +193,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const sweepLater = (): void => {
     const sweep = (): Promise<void> =>
       work.sweep().catch((err) => log.warn({ err }, 'old tasks or slots could not be removed'));
-    setTimeout(() => void sweep().then(sweepLater), Math.min(SWEEP_EVERY_MS, limits.retention));
+    setTimeout(() => void sweep().then(sweepLater), Math.min(SWEEP_EVERY_MS, limits.retention)).unref();
   };
   sweepLater();
   log.info({ name: mesh.self.name, url: url() }, 'ready');

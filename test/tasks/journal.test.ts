@@ -54,7 +54,7 @@ test('from any point, a reader gets each event once and in order, and a reopened
       );
       assert.equal(task.state, ends ? 'completed' : waiting ? 'input-required' : 'working');
       const reopened = new Journal(database, 'me').find(task.id);
-      assert.deepEqual(reopened.progress, task.progress);
+      assert.equal(JSON.stringify(reopened.progress), JSON.stringify(task.progress));
       for (const copy of [task, reopened]) {
         const read = [];
         const after = start % all.length;

@@ -41,6 +41,6 @@ export async function diff({ client, args, json }: Invocation): Promise<void> {
   const patch = await client.open(taskPath(args[0] ?? '', '/diff'));
   if (json) return printJson({ diff: await text(patch) });
   // A pipe gets the exact bytes, which `git apply` needs.
-  if (!process.stdout.isTTY) return pipeline(patch, process.stdout);
+  if (!process.stdout.isTTY) return pipeline(patch, process.stdout, { end: false });
   for await (const chunk of patch.setEncoding('utf8')) process.stdout.write(visible(chunk.replaceAll('\r\n', '\n')));
 }
