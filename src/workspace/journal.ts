@@ -47,16 +47,19 @@ export class Journal {
     const intent = await readJson(join(this.directory, project), intentSchema);
     // The tree may be on a disk that is not mounted yet.
     if (!intent || !statOf(intent.root)) return undefined;
-    const failure = await this.stores.of(project, intent.idLength).use(() => this.#finish(project, intent));
+    const store = this.stores.of(project, intent.idLength);
+    // If the outcome is on record, only the intent's removal was cut short, and the files are the user's again.
+    const isRecorded = ((await appliedBy(store, intent.task)) !== undefined) === (intent.operation === 'apply');
+    const failure = await store.use(() => this.#finish(project, intent, isRecorded ? [] : intent.steps));
     return failure ? undefined : intent;
   }
 
   /** Returns why it rolled back, if it did. If that fails too it throws, and the intent stays for another try. */
-  async #finish(project: string, intent: Intent): Promise<MeshError | undefined> {
+  async #finish(project: string, intent: Intent, left = intent.steps): Promise<MeshError | undefined> {
     const { operation, task, root, keep, steps, conflicts } = intent;
     const store = this.stores.of(project, intent.idLength);
     const target = { store, root, keep };
-    const failure = await rewrite(target, steps, 'forward').then(
+    const failure = await rewrite(target, left, 'forward').then(
       (path) => (path === undefined ? undefined : conflictError([path], 'It was edited just now; try again.')),
       (cause: unknown) =>
         new MeshError(
@@ -66,7 +69,7 @@ export class Journal {
         ),
     );
     const record = store.fileOf(keyOf(task), 'applied');
-    if (failure) await rewrite(target, reversed(await takenSteps(target, steps)), 'back');
+    if (failure) await rewrite(target, reversed(await takenSteps(target, left)), 'back');
     else if (operation === 'apply') await replaceFile(record, JSON.stringify({ version: 1, steps, conflicts }));
     else await rm(record, { force: true });
     await rm(join(this.directory, project));

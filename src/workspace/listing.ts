@@ -87,6 +87,8 @@ export class PathListing extends Listing {
  */
 export class IndexListing extends Listing {
   size = 0;
+  /** In whole seconds. */
+  modified = 0;
   #left = 0;
   readonly #nameAt: number;
 
@@ -108,6 +110,7 @@ export class IndexListing extends Listing {
     const end = this.#left-- > 0 ? this.nextNul(this.#nameAt) : -1;
     this.path = end < 0 ? undefined : this.text.slice(this.offset + this.#nameAt, end);
     if (end < 0) return;
+    this.modified = this.#numberAt(this.offset + 8);
     this.size = this.#numberAt(this.offset + 36);
     const padded = (end - this.offset + 8) & ~7;
     // The padding is all NULs, so this loads its last byte.

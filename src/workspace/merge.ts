@@ -11,6 +11,7 @@ import { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { contentOf, observe } from './local-file.ts';
 import { folded, isWithin, named, onDisk, parentsOf, textOf } from './paths.ts';
+import { STAGE } from './rewrite.ts';
 import type { Store } from './store.ts';
 
 /** `merge-file` holds all three versions in memory, several times over. */
@@ -140,7 +141,10 @@ export async function mergeWithDisk(options: MergeOptions, changes: Change[]): P
   for (const change of [...changes.filter(({ to }) => !to), ...changes.filter(({ to }) => to)]) {
     await pace();
     const { path } = change;
-    if (isWithin(folded(path), folded(barred)) || (change.to && (await isBlocked(path)))) {
+    if (
+      [barred, STAGE].some((each) => isWithin(folded(path), folded(each))) ||
+      (change.to && (await isBlocked(path)))
+    ) {
       merge.conflicts.push(path);
       continue;
     }

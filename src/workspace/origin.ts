@@ -76,6 +76,10 @@ export class OriginTrees {
       );
       await hold(store, task, manifest, selection.paths);
       return { manifest, heldBack };
+    }).catch(async (error: unknown) => {
+      // No task will ever be forgotten to free what was stored so far. The first error is the one to report.
+      await store.forget(keyOf(task)).catch(() => {});
+      throw error;
     });
   }
 

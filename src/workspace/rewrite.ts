@@ -20,7 +20,7 @@ import { childOf, isWithin, onDisk, parentOf, parentsOf } from './paths.ts';
 import type { Store } from './store.ts';
 
 /** New content waits here, in the tree, because a rename cannot cross file systems. */
-const STAGE = '.a2a-mesh-apply';
+export const STAGE = '.a2a-mesh-apply';
 /** Syncs that are in flight together share one commit of the file system's journal. */
 const SYNCS_AT_ONCE = 16;
 

@@ -110,12 +110,15 @@ export class Scan {
   }
 }
 
-export async function totalsOf(index: string, store: Store): Promise<Totals> {
+/** `unsettled` counts the files that are no older than the index. */
+export async function totalsOf(index: string, store: Store): Promise<Totals & { unsettled: number }> {
   const listing = new IndexListing(index, store.idLength);
-  const totals = { files: 0, bytes: 0 };
+  const written = Math.floor((statOf(index)?.mtimeMs ?? 0) / 1000);
+  const totals = { files: 0, bytes: 0, unsettled: 0 };
   const pace = pacer();
   for (; listing.path !== undefined; listing.advance()) {
     totals.bytes += listing.size;
+    if (listing.modified >= written) totals.unsettled += 1;
     if (++totals.files % 4096 === 0) await pace();
   }
   return totals;

@@ -1,6 +1,7 @@
 // Resets a slot's directory to a snapshot, and reads it back. The agent may have left anything there.
-import { link, rm, rmdir } from 'node:fs/promises';
+import { link, rm, rmdir, utimes } from 'node:fs/promises';
 import { join, posix } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { type Change, GITLINK, indexChanges, reversed, treeEntry, treeWith } from './changes.ts';
@@ -14,6 +15,11 @@ import { checkTotals } from './quota.ts';
 import { Scan, totalsOf } from './scan.ts';
 import type { Store } from './store.ts';
 import { type Visitor, walk } from './walk.ts';
+
+/** File times come from a clock that may be a tick behind. */
+const CLOCK_LAG_MS = 20;
+/** Measured: what reading a small file three more times costs. */
+const REREAD_MS = 0.07;
 
 export interface Slot {
   /** The agent's directory. It is mounted in a warm process, so it is never replaced. */
@@ -43,33 +49,61 @@ export class SlotTree {
   }
 
   async reset(snapshot: string): Promise<void> {
-    const { tree } = this.slot;
     await rm(`${this.index}.lock`, { force: true });
     const covered = await this.covered(snapshot);
     const visible = covered.length === 0 ? snapshot : await treeWith(this.store, snapshot, covered);
     await this.#clearWay(visible);
     if (this.#mounts.length > 0) await this.#unindexMounts();
-    await this.git.run(['read-tree', '--reset', '-u', visible]);
+    // A directory that an agent renamed only by case takes the files in, and is then swept away. So try twice.
+    if (!(await this.#write(visible)) && !(await this.#write(visible))) throw this.#collision();
+  }
+
+  /** Says whether every file is there under its own name afterwards. */
+  async #write(snapshot: string): Promise<boolean> {
+    await this.git.run(['read-tree', '--reset', '-u', snapshot]);
     const totals = await totalsOf(this.index, this.store);
     checkTotals(totals, this.limits);
-    for (let again = true; again; ) {
-      again = false;
-      let found = 0;
-      await this.#walk({
-        file(path, tracked) {
-          if (tracked) return void found++;
-          // What that file ignored has just become visible.
-          again ||= nameOf(path) === '.gitignore';
-          return removeAll(tree, path);
-        },
-        repository: (directory) => removeAll(tree, `${directory}.git`).then(() => undefined),
-        async leave(directory, holdsTracked) {
-          // This fails if ignored files remain, as it should.
-          if (!holdsTracked) await rmdir(onDisk(tree, directory)).catch(() => {});
-        },
-      });
-      if (found < totals.files) throw await this.#collision();
-    }
+    const found = await this.#sweep();
+    await this.#ageIndex(totals.unsettled);
+    return found === totals.files;
+  }
+
+  /** Removes whatever is neither in the snapshot nor ignored by it. Returns how many of the snapshot's files it met. */
+  async #sweep(): Promise<number> {
+    const { tree } = this.slot;
+    const selfIgnoring = new Set<string>();
+    let found = 0;
+    let rulesChanged = false;
+    const remove = (path: string): Promise<void> => {
+      rulesChanged ||= nameOf(path) === '.gitignore';
+      return removeAll(tree, path);
+    };
+    await this.#walk({
+      file: (path, tracked) => (tracked ? void found++ : remove(path)),
+      repository: (directory) => remove(`${directory}.git`).then(() => undefined),
+      async ignored(path) {
+        if (nameOf(path) === '.gitignore') selfIgnoring.add(path);
+      },
+      async leave(directory, holdsTracked) {
+        // This fails if ignored files remain, as it should.
+        if (!holdsTracked) await rmdir(onDisk(tree, directory)).catch(() => {});
+        // One that a tool put in its cache stays. Among the user's files, it would hide the next task's work.
+        else if (selfIgnoring.has(`${directory}.gitignore`)) await remove(`${directory}.gitignore`);
+      },
+    });
+    return rulesChanged ? this.#sweep() : found;
+  }
+
+  /**
+   * Git reads again, in every later command, each file that was written in the same second as the index. If that
+   * costs more than waiting the second out, wait and date the index after it. Nothing else writes here meanwhile.
+   */
+  async #ageIndex(unsettled: number): Promise<void> {
+    const nextSecond = Math.floor((statOf(this.index)?.mtimeMs ?? 0) / 1000) + 1;
+    const wait = nextSecond * 1000 + CLOCK_LAG_MS - Date.now();
+    if (wait > Math.min(unsettled * REREAD_MS, 1000 + CLOCK_LAG_MS)) return;
+    if (wait > 0) await pause(wait);
+    await utimes(this.index, nextSecond, nextSecond);
   }
 
   /** Returns the tree of the files as they are now. */
@@ -100,10 +134,7 @@ export class SlotTree {
       barred: new Set(this.#mounts),
       // Git opens these two. Any other may be a socket that a warm process still needs.
       special: async (path) => (/^\.git(ignore|attributes)$/i.test(nameOf(path)) ? removeAll(tree, path) : undefined),
-      async enter(directory) {
-        const stat = statOf(onDisk(tree, directory));
-        if (stat) await unlock(onDisk(tree, directory), stat);
-      },
+      enter: unlock,
     });
   }
 
@@ -157,7 +188,7 @@ export class SlotTree {
   }
 
   /** Two names became one file, which would come home as an edit that nobody made. */
-  async #collision(): Promise<MeshError> {
+  #collision(): MeshError {
     const listing = new IndexListing(this.index, this.store.idLength);
     const spellings = new Map<string, string>();
     const twins = new Set<string>();

@@ -172,7 +172,7 @@ export class Store {
   }
 
   async #open(): Promise<void> {
-    const syncing = (await gitMinorVersion()) >= 36 ? 'core.fsync=loose-object' : 'core.fsyncObjectFiles=true';
+    const syncing = (await gitMinorVersion()) >= 36 ? 'core.fsync=loose-object,index' : 'core.fsyncObjectFiles=true';
     this.git = Git.ours(this.directory).with({}, ...SETTINGS, syncing);
     for (const folder of ['objects/pack', 'refs', 'info', ...TASK_FILES]) {
       await mkdir(join(this.directory, folder), { recursive: true, mode: 0o700 });

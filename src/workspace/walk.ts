@@ -1,10 +1,15 @@
 // Finds the files that git would count as part of a tree. Git's own walk is no use here: it stops at a nested
 // repository, reads what lies in that one's .git, and hangs on a FIFO.
+import { readdirSync, type Stats } from 'node:fs';
 import { readdir } from 'node:fs/promises';
-import { unlessAbsent } from './disk.ts';
+import { pacer, statOf } from './disk.ts';
 import type { IgnoreRules } from './ignore-rules.ts';
 import type { Listing } from './listing.ts';
 import { onDisk } from './paths.ts';
+
+/** Below this size on disk, a trip through the thread pool costs more than reading the directory. */
+const LARGE_DIRECTORY = 65_536;
+const ENTRIES = { encoding: 'latin1', withFileTypes: true } as const;
 
 /** One repository's view of the directory `prefix`, which is empty or ends in a slash. */
 export interface Scope {
@@ -23,18 +28,22 @@ export interface Visitor {
   /** A `.git` below the top. Returns the scope to use for its directory, if that should change. */
   repository?(directory: string, holdsTracked: boolean): Promise<Scope | undefined>;
   ignored?(path: string, isDirectory: boolean): Promise<void>;
-  enter?(directory: string): Promise<void>;
+  enter?(directory: Buffer, stat: Stats): Promise<void>;
   leave?(directory: string, holdsTracked: boolean): Promise<void>;
 }
 
 /** Closes the scope when done. */
 export async function walk(root: string, scope: Scope, visitor: Visitor): Promise<void> {
+  const pace = pacer();
+
   /** A directory's path ends in a slash here, which also makes it sort as git sorts it. */
   async function list(directory: string): Promise<{ paths: string[]; hasRepository: boolean }> {
-    await visitor.enter?.(directory);
-    const entries = await readdir(onDisk(root, directory), { encoding: 'latin1', withFileTypes: true }).catch(
-      unlessAbsent,
-    );
+    const target = onDisk(root, directory);
+    const stat = statOf(target);
+    if (stat) await visitor.enter?.(target, stat);
+    await pace();
+    const entries =
+      stat && (stat.size < LARGE_DIRECTORY ? readdirSync(target, ENTRIES) : await readdir(target, ENTRIES));
     const paths: string[] = [];
     let hasRepository = false;
     for (const entry of entries ?? []) {

@@ -16,7 +16,7 @@ test('a reused slot keeps ignored files and its own directory, and everything el
   const { slot, files } = await run(
     root,
     `mkdir -p node_modules/x .venv junk/empty hides; for f in node_modules/x/i .venv/py personal junk/j hides/h; do echo 1 > $f; done
-     echo '*' > .venv/.gitignore; echo h > hides/.gitignore; : > .gitignore; echo edit > a; git init -q src
+     echo '*' > .venv/.gitignore; echo h > hides/.gitignore; echo '*' > src/.gitignore; echo 1 > src/h; : > .gitignore; echo edit > a; git init -q src
      mv lib moved; ln -s moved lib; chmod 0 a junk; chmod 500 src`,
   );
   assert.ok(!files.some(({ path }) => path === 'personal'));
