@@ -70,8 +70,15 @@ export class Child {
 
   async killAllBut(kept: Set<number>): Promise<void> {
     const current = this.#pause;
-    if (current?.still !== undefined) current.ran ||= this.#look().print !== current.still;
-    if (current) current.still = undefined;
+    if (current?.still === undefined) return this.#killUntilGone(kept);
+    // Dying is the one change that a pause allows.
+    current.ran ||= this.#look().print !== current.still;
+    current.still = undefined;
+    await this.#killUntilGone(kept);
+    current.still = this.#look().print;
+  }
+
+  async #killUntilGone(kept: Set<number>): Promise<void> {
     const deadline = performance.now() + PATIENCE_MS;
     for (let wait = 1; performance.now() < deadline; wait = Math.min(wait * 2, 100)) {
       // Stopped first, none can fork a child that its death would then cut loose.

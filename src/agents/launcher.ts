@@ -16,7 +16,7 @@ import { interpreterOf, ProgramFiles, versionManagers } from '../policy/sandbox-
 import { hiddenDirectories, type Mount, type Rule, sandboxRules } from '../policy/sandbox-rules.ts';
 import type { Child } from './child.ts';
 import { prepareMount } from './mount-points.ts';
-import { type GitIdentity, PrivateHome } from './private-home.ts';
+import { type GitIdentity, PNPM_STORE, PrivateHome } from './private-home.ts';
 import { findSandbox, type Sandbox } from './sandbox-trial.ts';
 import { type Launch, startBare } from './start-process.ts';
 import { autoloadedPaths } from './workspace-settings.ts';
@@ -162,6 +162,10 @@ export class Launcher {
     const defaults = {
       ...versionManagers(this.#userHome, process.env),
       HOME: home,
+      // The HOME and the slot are separate mounts, so nothing can be hard-linked from a cache. Left alone, uv warns
+      // of that at each install, and pnpm may move its store into the tree.
+      UV_LINK_MODE: 'copy',
+      pnpm_config_store_dir: join(home, PNPM_STORE),
       TMPDIR: ownTmp ? '/tmp' : join(home, 'tmp'),
     };
     return agentEnvironment({

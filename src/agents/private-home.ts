@@ -22,6 +22,8 @@ const LOGIN_CHECK_MS = 1000;
 /** These name the user's mirrors. They are copied without the lines that hold a credential or one of the user's paths. */
 const TOOL_SETTINGS = ['.npmrc', '.config/pip/pip.conf', '.pip/pip.conf', '.config/uv/uv.toml', '.cargo/config.toml'];
 const LEFT_OUT = /^[^=]*(auth|token|passw|secret|key|credential|cache|prefix|store-dir|target-dir)[^=]*=/i;
+const PNPM_SETTINGS = process.platform === 'darwin' ? 'Library/Preferences/pnpm/rc' : '.config/pnpm/rc';
+export const PNPM_STORE = '.pnpm-store';
 
 export interface GitIdentity {
   name: string;
@@ -57,6 +59,8 @@ export class PrivateHome {
       const lines = readFileSync(join(this.userHome, name), 'utf8').split('\n');
       this.#write(name, lines.filter((line) => !LEFT_OUT.test(line) && !URL_WITH_PASSWORD.test(line)).join('\n'));
     }
+    // Before version 11, pnpm reads this and not its variable.
+    this.#write(PNPM_SETTINGS, `store-dir=${join(this.path, PNPM_STORE)}\n`);
     for (const [name, text] of Object.entries(this.preset?.files ?? {})) this.#write(name, text);
     this.#syncLogins();
     return (this.preset?.settings ?? []).flatMap((name) => this.#show(name, confined));

@@ -130,7 +130,9 @@ export class ProgramFiles {
     if (this.paths.has(directory)) return;
     const real = this.add(directory);
     if (!real || !this.around.hidden.some((hidden) => isWithin(real, hidden))) return;
-    if (basename(real) === 'bin') for (const name of BESIDE_BIN) this.add(join(dirname(real), name));
+    // What lies beside ~/bin is the user's own, and no part of a toolchain.
+    const isPrefix = basename(real) === 'bin' && !this.around.hidden.includes(dirname(real));
+    if (isPrefix) for (const name of BESIDE_BIN) this.add(join(dirname(real), name));
     if (basename(real) === '.bin') this.add(dirname(real));
     for (const entry of entriesOf(real)) {
       const link = join(real, entry.name);

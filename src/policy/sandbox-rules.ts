@@ -101,8 +101,13 @@ class RuleList {
 export function sandboxRules(confinement: Confinement): Rule[] {
   const { userHome } = confinement;
   const rules = new RuleList();
-  const credentials = CREDENTIAL_PATHS.map((path) => join(userHome, path));
-  const secrets = routesTo([...confinement.secrets, ...credentials, ...SYSTEM_SECRETS]);
+  // An agent's own settings may be among the credentials.
+  const shown = realPaths(confinement.readable);
+  const credentials = routesTo(CREDENTIAL_PATHS.map((path) => join(userHome, path)));
+  const secrets = [
+    ...routesTo([...confinement.secrets, ...SYSTEM_SECRETS]),
+    ...credentials.filter(({ real }) => !shown.includes(real)),
+  ];
   const isOpen = (route: Route): boolean => !secrets.some((secret) => isWithin(route.real, secret.real));
   const [home] = realPaths([userHome]);
 

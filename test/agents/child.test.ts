@@ -92,7 +92,7 @@ for (const trust of ['sandboxed', 'unrestricted']) {
       await once(child.stdout, 'data');
       child.stdout.pause();
       await started();
-      await child.killAllBut(before);
+      await child.whilePaused(() => child.killAllBut(before));
       assert.equal(alive(), 0);
       child.stdin.end('here\n');
       assert.equal((await finish(child)).out, 'still here');

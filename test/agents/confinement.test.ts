@@ -114,12 +114,14 @@ test(
     symlinkSync('versions/node/v20', join(user, '.nvm/current'));
     plant(join(user, '.cargo/bin/tool'), '#!/bin/sh\ncat "$RUSTUP_HOME/name"', 0o755);
     plant(join(user, '.rustup/name'), 'rust');
-    plant(join(user, '.local/bin/other'));
-    const bins = ['.nvm/current/bin', '.cargo/bin', '.local/bin', ''].map((name) => join(user, name));
+    for (const bin of ['.local/bin', 'bin']) plant(join(user, bin, 'other'));
+    const bins = ['.nvm/current/bin', '.cargo/bin', '.local/bin', 'bin', ''].map((name) => join(user, name));
     setEnv({ PATH: [...bins, process.env.PATH].join(':'), RUSTUP_HOME: join(user, '.rustup') });
     const { spawn, run } = await launcher({ command: 'agent' });
     assert.equal((await finish(await spawn())).out, 'hello rust');
-    const beside = ['.cargo/credentials.toml', '.local/share/app/data', 'notes'].map((name) => plant(join(user, name)));
+    const beside = ['.cargo/credentials.toml', '.local/share/app/data', 'ssl/key', 'notes'].map((name) =>
+      plant(join(user, name)),
+    );
     assert.deepEqual(await passing(run, READ, beside), []);
   },
   confined,

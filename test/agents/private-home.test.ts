@@ -32,6 +32,17 @@ for (const [trust, options] of [
   );
 }
 
+test(
+  "an agent is shown its own vendor's key file, and no other's",
+  async () => {
+    const { user, launcher } = machine();
+    for (const vendor of ['gemini', 'qwen']) plant(join(user, `.${vendor}/.env`), vendor);
+    const { run } = await launcher({ preset: 'gemini', trust: 'workspace' });
+    assert.equal((await run(`cat ~/.gemini/.env ${user}/.qwen/.env`)).out, 'gemini');
+  },
+  confined,
+);
+
 test('a HOME lasts from one start to the next, and is not shared between projects', async () => {
   const { run } = await machine().launcher();
   await run('echo cached > ~/cache');
