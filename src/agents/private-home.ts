@@ -61,6 +61,9 @@ export class PrivateHome {
     }
     // Before version 11, pnpm reads this and not its variable.
     this.#write(PNPM_SETTINGS, `store-dir=${join(this.path, PNPM_STORE)}\n`);
+    for (const name of this.preset?.cleared ?? []) {
+      atGuardedPath(this.path, name, (path) => rmSync(path, { recursive: true, force: true }));
+    }
     for (const [name, text] of Object.entries(this.preset?.files ?? {})) this.#write(name, text);
     this.#syncLogins();
     return (this.preset?.settings ?? []).flatMap((name) => this.#show(name, confined));

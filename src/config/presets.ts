@@ -30,6 +30,8 @@ export interface Preset {
   nestsSandbox?: true;
   /** The user's settings, relative to the home. They are shown read-only in the private HOME. */
   settings?: string[];
+  /** Other places in its HOME from which the agent takes rules or code. They are emptied at each start. */
+  cleared?: string[];
   /** JSON files that hold the login, relative to the home. They are kept in step with the user's. */
   logins?: string[];
   /** Sent as `_meta` in `session/new` and `session/load`. */
@@ -95,6 +97,7 @@ const codex: Preset = {
   instructions: ['AGENTS.md'],
   nestsSandbox: true,
   settings: under('.codex', 'config.toml', 'AGENTS.md', 'prompts'),
+  cleared: under('.codex', 'rules', 'hooks.json'),
   logins: ['.codex/auth.json'],
 };
 
@@ -117,6 +120,7 @@ const gemini: Preset = {
   },
   instructions: ['GEMINI.md'],
   settings: under('.gemini', 'settings.json', 'GEMINI.md', '.env', 'commands', 'skills'),
+  cleared: under('.gemini', 'policies', 'extensions'),
   logins: under('.gemini', 'oauth_creds.json', 'google_accounts.json'),
 };
 
@@ -148,6 +152,7 @@ const opencode: Preset = {
       .map((path) => ({ path, holding: /plugin|\\u/ })),
   ],
   settings: under('.config/opencode', 'opencode.json', 'opencode.jsonc', 'AGENTS.md', 'agents', 'commands', 'skills'),
+  cleared: ['.opencode', ...under('.config/opencode', 'config.json', 'plugin', 'plugins', 'tool', 'tools', 'agent')],
   logins: ['.local/share/opencode/auth.json'],
 };
 
@@ -171,6 +176,7 @@ const qwen: Preset = {
   },
   instructions: ['QWEN.md', 'AGENTS.md'],
   settings: under('.qwen', 'settings.json', 'QWEN.md', '.env', 'agents', 'commands', 'skills'),
+  cleared: ['.qwen/extensions'],
   logins: ['.qwen/oauth_creds.json'],
 };
 
