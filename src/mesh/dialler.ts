@@ -57,6 +57,8 @@ export class Dialler {
   constructor(private readonly parts: DiallerParts) {
     this.#seeds = new Map(parts.seeds.map((seed) => [seed, undefined]));
     setMaxListeners(0, this.stopped);
+    // A neighbour that has just joined may have been refusing this node for hours.
+    parts.roster.on('renewed', (member) => this.#forgive(addressesOf(member)));
   }
 
   get stopped(): AbortSignal {
@@ -71,7 +73,7 @@ export class Dialler {
 
   /** Forgets all backoff and dials at once. For when the network or the mesh has changed. */
   hurry(): void {
-    for (const target of this.#targets.values()) Object.assign(target, { tries: 0, refusals: 0, notBefore: 0 });
+    this.#forgive([...this.#targets.keys()]);
     this.tick(0);
   }
 
@@ -132,6 +134,13 @@ export class Dialler {
     this.#stopping.abort();
   }
 
+  #forgive(names: string[]): void {
+    for (const name of names) {
+      const target = this.#targets.get(name);
+      if (target?.tries) Object.assign(target, { tries: 0, refusals: 0, notBefore: 0 });
+    }
+  }
+
   /** Pauses count from the start of a try, so a connection that hangs does not hold up the next. */
   #due(name: string, delay: number, likely: boolean): Target | undefined {
     const now = performance.now();
@@ -144,7 +153,7 @@ export class Dialler {
   }
 
   async #try(name: string, target: Target, via: string | null, carry: () => Promise<Duplex>): Promise<void> {
-    const { roster, handshake, log } = this.parts;
+    const { roster, handshake, health, log } = this.parts;
     let key = '';
     try {
       const carrier = await carry();
@@ -158,6 +167,7 @@ export class Dialler {
         target.greeting = false;
       });
       if (!via) roster.noteWorked(key, name);
+      health.clear(`refused:${name}`);
     } catch (error) {
       const { code, message } = failureOf(error);
       log.debug({ target: name, reason: message }, 'no link was made');

@@ -45,9 +45,11 @@ export function describePeer(member: Member, roster: Roster, links: Links): Peer
 
 const SHORTEST_KEY_PREFIX = 4;
 
-/** The members that `wanted` could mean. A name beats a key prefix. */
+/** The nodes that `wanted` could mean. A member's name comes first. One that left counts, as it still knows the token. */
 export function membersCalled(wanted: string, roster: Roster): Member[] {
   const named = roster.members.filter(({ name }) => name === wanted);
-  if (named.length > 0 || wanted.length < SHORTEST_KEY_PREFIX) return named;
-  return roster.members.filter(({ record }) => record.key.startsWith(wanted));
+  if (named.length > 0) return named;
+  return [...roster.known.values()].filter(
+    ({ name, record }) => name === wanted || (wanted.length >= SHORTEST_KEY_PREFIX && record.key.startsWith(wanted)),
+  );
 }

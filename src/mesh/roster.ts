@@ -26,8 +26,16 @@ export function addressesOf({ record, nearby, worked, hints }: Member): string[]
   return shortlist(worked ? [worked, ...told] : told);
 }
 
+interface RosterEvents {
+  /** There is something to tell peers about this key. */
+  changed: [key: string];
+  /** A peer's record is new: it has just joined, started or moved. */
+  renewed: [member: Member];
+  removed: [key: string];
+}
+
 /** This node's record, and the latest one of each member. */
-export class Roster extends EventEmitter<{ changed: [key: string]; removed: [key: string] }> {
+export class Roster extends EventEmitter<RosterEvents> {
   /** Includes those that left. */
   readonly #known = new Map<string, Member>();
   #members: Member[] = [];
@@ -94,10 +102,14 @@ export class Roster extends EventEmitter<{ changed: [key: string]; removed: [key
     if (!isSignedBy('record', signed, key)) return record;
     // A node that takes a name goes to the back of the queue for it.
     if (held?.record.name !== record.name || held.record.left) this.#known.delete(key);
-    const { worked = null, hints = [] } = held ?? {};
-    this.#known.set(key, { signed, record, name: record.name, nearby: nearby || !!held?.nearby, worked, hints });
+    const givenUp = held?.record.addresses.filter((address) => !record.addresses.includes(address));
+    const worked = held?.worked && !givenUp?.includes(held.worked) ? held.worked : null;
+    const hints = held?.hints ?? [];
+    const member = { signed, record, name: record.name, nearby: nearby || !!held?.nearby, worked, hints };
+    this.#known.set(key, member);
     this.#changed();
     this.emit('changed', key);
+    this.emit('renewed', member);
     if (record.left && held?.record.left === false) this.emit('removed', key);
     return record;
   }

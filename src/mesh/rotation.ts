@@ -100,13 +100,13 @@ function isSound(rotation: Rotation, history: Rotation[]): boolean {
  */
 export function extend({ token, history }: Holding, offered: SignedRotation[], proven: boolean): Rotation[] {
   const known = new Set(history.map(({ signed }) => signed.body));
+  const descended = new Set(proven ? [] : [epochOf(token)]);
   const extended = [...history];
   for (const signed of offered) {
     if (known.has(signed.body)) continue;
     const rotation = readRotation(signed);
-    const descends = (): boolean =>
-      rotation.under === epochOf(token) || extended.slice(history.length).some(({ epoch }) => epoch === rotation.under);
-    if (!(proven || descends()) || !isSound(rotation, extended)) continue;
+    if (!(proven || descended.has(rotation.under)) || !isSound(rotation, extended)) continue;
+    descended.add(rotation.epoch);
     known.add(signed.body);
     extended.push(rotation);
   }

@@ -32,6 +32,13 @@ test('revoke takes a name or a key prefix, and refuses anything else', async () 
   assert.equal((await a.mesh.revoke(b.key.slice(0, 8))).revoked, 'b');
 });
 
+test('a node that left can still be revoked, which ends the token that it knew', async () => {
+  const [a, b] = await new Network().mesh(['a', 'b']);
+  await b.mesh.leave();
+  assert.equal((await a.mesh.revoke('b')).revoked, 'b');
+  assert.notEqual(a.mesh.token, TOKEN);
+});
+
 test('a member that slept drops the new key under which the revoked machine reached it first', async () => {
   const network = new Network();
   const [a, sleeper, x] = await network.mesh(['a', 'sleeper', 'x']);
