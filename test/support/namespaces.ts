@@ -7,7 +7,7 @@ import { defer, succeeds } from './suite.ts';
 const PATH = `${process.env.PATH}:/usr/sbin:/sbin`;
 const isRoot = process.getuid() === 0;
 const UNSHARE = ['unshare', '--net', ...(isRoot ? [] : ['--map-root-user'])];
-const PROBE = 'nsenter --version && ip link add br0 type bridge && ip link add a type veth peer name b';
+const PROBE = 'nsenter --version && ip link add br0 type bridge && ip link add v0 type veth peer name v1';
 
 /** For a test's `needs`. */
 export const namespaces = succeeds('env', `PATH=${PATH}`, ...UNSHARE, 'sh', '-c', PROBE);
