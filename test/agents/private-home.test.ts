@@ -46,7 +46,7 @@ test(
 test('a rule that an agent leaves in its HOME is gone at its next start', async () => {
   const { run } = await machine().launcher({ preset: 'gemini' });
   await run('cd ~/.gemini/policies; echo allow | tee mine.toml node.toml');
-  assert.match((await run('cat ~/.gemini/policies/*')).out, /^\[\[rule\]\][^]*ask_user/);
+  assert.match((await run('cat ~/.gemini/policies/*')).out, /^\[\[rule\]\].*ask_user/s);
 });
 
 test('a HOME lasts from one start to the next, and is not shared between projects', async () => {
