@@ -183,15 +183,19 @@ test('a killed apply is rolled back if the user has since edited a file that it 
   assert.deepEqual(contents(root), { ...before, c: 'file user\n' });
 });
 
-const paths = fc.constantFrom('a', 'b', 'a/x', 'a/y', 'b/x/z', 'c d', 'é\n', 'x.log', 'a/y.log', '.env');
+// One file is edited often, so that both sides meet in it.
+const paths = fc.oneof(
+  { arbitrary: fc.constant('c d'), weight: 1 },
+  { arbitrary: fc.constantFrom('a', 'b', 'a/x', 'a/y', 'b/x/z', 'c d', 'é\n', 'x.log', 'a/y.log', '.env'), weight: 2 },
+);
 const edits = (most) =>
   fc.array(
     fc.record({
       path: paths,
-      kind: fc.constantFrom('write', 'line', 'line', 'line', 'delete', 'link', 'chmod'),
+      kind: fc.constantFrom('write', 'line', 'line', 'line', 'line', 'line', 'delete', 'link', 'chmod'),
       line: fc.nat(11),
     }),
-    { maxLength: most },
+    { minLength: 1, maxLength: most },
   );
 
 /** Each edit that writes anything writes a word found nowhere else. */

@@ -112,7 +112,7 @@ const KINDS = {
   'with long history': 'for n in $(seq 25); do echo $n > a; git commit -qam $n; done',
   shallow:
     'echo 2 > a; git commit -qam 2; mv .git ../full; git clone -qn --depth 1 file://$PWD/../full ../c; mv ../c/.git .; git reset -q',
-  sparse: 'git sparse-checkout set --cone --sparse-index in',
+  sparse: 'git sparse-checkout init --cone --sparse-index; git sparse-checkout set in',
   'partial and sparse': `git config uploadpack.allowFilter true; mv .git ../full; rm -r *
     git clone -q --filter=blob:none --sparse file://$PWD/../full .; rm -rf ../full`,
   'mid-merge':
@@ -166,7 +166,7 @@ test('apply keeps the permission bits of a local file, and undo brings back thos
 
 test('a branch gets the commits and the rest of the work, as git would store them, and the tree is left alone', async () => {
   const root = repository({ a: 'a\n', 'dos.txt': 'x\n', 'out/c': 'c\n' });
-  sh(root, "git sparse-checkout set --cone in; git config core.autocrlf true; printf 'x\\r\\n' > dos.txt");
+  sh(root, "git sparse-checkout init --cone; git config core.autocrlf true; printf 'x\\r\\n' > dos.txt");
   const { origin, run } = ends();
   const trip = await run(
     root,
