@@ -1,9 +1,12 @@
+import { setTimeout as pause } from 'node:timers/promises';
 import type * as acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
 import type { Listener } from './acp-process.ts';
 import { readTextFile, writeTextFile } from './client-files.ts';
-import { describeToolCall } from './tool-action.ts';
+import { describeToolCall, mergeToolCall, type ToolDescription } from './tool-action.ts';
 import type { Turn } from './turn.ts';
+
+const INPUT_WAIT_MS = 500;
 
 const toolCall = z.looseObject({
   toolCallId: z.string(),
@@ -71,10 +74,7 @@ export class TurnListener implements Listener {
   async permit(request: acp.RequestPermissionRequest, withdrawn: AbortSignal): Promise<acp.RequestPermissionResponse> {
     // "Always" is never given: the agent would remember it beyond this task.
     const once = request.options.filter((option) => option.kind === 'allow_once');
-    const question = {
-      ...describeToolCall(this.#merged(request.toolCall)),
-      choices: once.map((option) => option.name),
-    };
+    const question = { ...(await this.#describe(request.toolCall)), choices: once.map((option) => option.name) };
     const choice = await this.turn.desk.ask(question, withdrawn);
     this.onActivity();
     // Some agents never report the end of a refused call.
@@ -93,17 +93,17 @@ export class TurnListener implements Listener {
     return this.turn.desk.checkFileCall('edit', request.path, () => writeTextFile(this.turn.site.boundary, request));
   }
 
-  #merged(update: acp.ToolCallUpdate): acp.ToolCallUpdate {
-    // opencode's request for a read has an empty list where its earlier update had the path.
-    const given = Object.entries(update).filter(([, value]) =>
-      Array.isArray(value) ? value.length > 0 : value != null,
-    );
-    return { ...this.calls.get(update.toolCallId), ...Object.fromEntries(given), toolCallId: update.toolCallId };
+  /** opencode may announce a call with no input, ask about it, and only then say what the input is. */
+  async #describe(call: acp.ToolCallUpdate): Promise<ToolDescription> {
+    const known = (): acp.ToolCallUpdate | undefined => this.calls.get(call.toolCallId);
+    const isBare = (): boolean => known()?.status === 'pending' && JSON.stringify(known()?.rawInput) === '{}';
+    for (let waited = 0; isBare() && waited < INPUT_WAIT_MS; waited += 5) await pause(5);
+    return describeToolCall(mergeToolCall(known(), call));
   }
 
   #track(update: acp.ToolCallUpdate): void {
     const id = update.toolCallId;
-    const [before, call] = [this.calls.get(id), this.#merged(update)];
+    const [before, call] = [this.calls.get(id), mergeToolCall(this.calls.get(id), update)];
     const status = call.status ?? 'pending';
     if (status === 'completed' || status === 'failed') this.calls.delete(id);
     else this.calls.set(id, call);

@@ -95,8 +95,11 @@ export class AcpProcess {
     if (!(error instanceof acp.RequestError && error.code === AUTH_REQUIRED)) {
       return new MeshError('agent_failed', `${name} reported an error: ${said}`);
     }
-    const fix = preset?.loginHint ?? 'Log in to it, or put its key in its `env`.';
-    return new MeshError('agent_login', `${name} is not logged in (${said}). On its machine: ${fix}`);
+    const fix = preset?.loginHint ? `run \`${preset.loginHint}\`` : 'log in';
+    return new MeshError(
+      'agent_login',
+      `${name} is not logged in (${said}). On its machine, ${fix}, or put a key in its \`env\`.`,
+    );
   }
 
   async #explainEnd(): Promise<MeshError> {

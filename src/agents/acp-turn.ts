@@ -5,6 +5,7 @@ import type { AcpProcess } from './acp-process.ts';
 import { setModel } from './models.ts';
 import type { Session } from './sessions.ts';
 import { LONGEST_TIMER_MS, orAbort, type Turn } from './turn.ts';
+import { workspaceInstructions } from './workspace-settings.ts';
 
 // Real agents stop within 60 ms. The wait lets them save the conversation before their process is ended.
 const CANCEL_GRACE_MS = 1000;
@@ -29,9 +30,11 @@ export async function runPrompt(turn: Turn): Promise<void> {
   };
   silence = setTimeout(onSilence, Math.min(agent.idle_timeout, LONGEST_TIMER_MS));
   try {
-    const connecting = warm.connect(agent, turn.limits, (stop) => turn.spawn(agent.args, site.boundary, stop));
+    const connecting = warm.connect(agent, turn.limits, (stop) =>
+      turn.spawn({ command: agent.command, args: agent.args, cwd: site.boundary }, stop),
+    );
     const { process, sessions } = await orAbort(connecting, signal);
-    const session = await orAbort(sessions.open(turn.cwd, turn.session), signal);
+    const session = await orAbort(sessions.open(turn), signal);
     session.onClose = site.tidy;
     if (turn.session !== undefined && turn.session !== session.id) {
       turn.output.event({
@@ -44,7 +47,7 @@ export async function runPrompt(turn: Turn): Promise<void> {
       const model = task.spec.model ?? agent.model;
       if (model) await orAbort(setModel(process, session.id, session.models, model), signal);
       turn.report.model = session.models.current;
-      const before = site.exclusive ? await process.child.processes() : undefined;
+      const before = site.exclusive && !task.spec.keep ? await process.child.processes() : undefined;
       process.listeners.set(session.id, listener);
       await prompt(turn, process, session).finally(() => before && process.child.killAllBut(before));
     } finally {
@@ -61,9 +64,11 @@ export async function runPrompt(turn: Turn): Promise<void> {
 async function prompt(turn: Turn, process: AcpProcess, session: Session): Promise<void> {
   const { agent, desk, control } = turn;
   control.signal.throwIfAborted();
+  const text = (session.id === turn.session ? '' : workspaceInstructions(agent.preset, turn.cwd)) + turn.prompt;
+  if (text !== turn.prompt) turn.output.event({ type: 'prompt', prompt: turn.secrets.mask(text) });
   const prompting = process.request('session/prompt', {
     sessionId: session.id,
-    prompt: [{ type: 'text', text: turn.prompt }],
+    prompt: [{ type: 'text', text }],
   });
   const reply = await orAbort(prompting, control.signal).catch(async (error) => {
     if (!control.signal.aborted) throw error;

@@ -1,5 +1,5 @@
 import { createWriteStream } from 'node:fs';
-import { mkdir, readdir, rm } from 'node:fs/promises';
+import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { failureOf, MeshError } from '../base/errors.ts';
@@ -7,6 +7,7 @@ import type { Limits } from '../config/schema.ts';
 import type { Guard } from '../net/guard.ts';
 import type { TaskSpec } from '../tasks/spec.ts';
 import type { Task } from '../tasks/task.ts';
+import { namesIn, removeAll } from '../workspace/disk.ts';
 import type { Site } from './site.ts';
 import type { HeldSlot } from './slots.ts';
 
@@ -42,9 +43,7 @@ export function archiveSite(
       try {
         const download = await guard.download(in_url, { maxBytes: limits.workspace_size, signal });
         await pipeline(download, createWriteStream(file));
-        for (const name of await readdir(slot.tree, 'buffer')) {
-          await rm(Buffer.concat([Buffer.from(`${slot.tree}/`), name]), { recursive: true, force: true });
-        }
+        for (const name of await namesIn(slot.tree)) await removeAll(slot.tree, name);
         await unpackArchive(file, slot.tree, limits, signal);
       } finally {
         await rm(file, { force: true });

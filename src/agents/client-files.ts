@@ -57,7 +57,7 @@ function skipLines(text: string, from: number, count: number): number {
 
 const refusal = (path: string, why: string) => new MeshError('forbidden', `${JSON.stringify(path)} ${why}`);
 
-async function openInside(root: string, path: string, flags: number): Promise<FileHandle> {
+export async function openInside(root: string, path: string, flags: number): Promise<FileHandle> {
   const real = isAbsolute(path) && !path.includes('\0') ? realPath(path, inspectDisk) : '';
   if (!isWithin(real, resolve(root))) throw refusal(path, `is not an absolute path inside the workspace, ${root}`);
   try {

@@ -1,6 +1,7 @@
-import { finished } from 'node:stream/promises';
+import { randomUUID } from 'node:crypto';
 import { MeshError } from '../base/errors.ts';
 import { describeExit, Tail } from './exit.ts';
+import { readUntilMark } from './linger.ts';
 import { orAbort, type Turn } from './turn.ts';
 
 // Linux's limit on one argument, less its closing NUL.
@@ -21,32 +22,35 @@ function checkArgument({ agent, prompt }: Turn): void {
 
 /** Runs a program with the prompt as its last argument. Its standard output is the reply. */
 export async function runCommand(turn: Turn): Promise<void> {
-  const { agent, prompt, cwd, output, desk, control } = turn;
+  const { task, agent, prompt, cwd, output, desk, warm } = turn;
+  const { signal } = turn.control;
   checkArgument(turn);
   if (agent.shell) {
-    const action = { kind: 'execute', command: prompt, cwd } as const;
-    const choice = await orAbort(
-      desk.ask({ action, title: turn.task.spec.title, detail: prompt, choices: ['run'] }),
-      control.signal,
-    );
+    const question = {
+      action: { kind: 'execute', command: prompt, cwd } as const,
+      title: task.spec.title,
+      detail: prompt,
+    };
+    const choice = await orAbort(desk.ask({ ...question, choices: ['run'] }), signal);
     if (choice === undefined) throw new MeshError('denied', `The command was not run: ${desk.lastDenial}.`);
   }
-  const child = await turn.spawn([...agent.args, prompt], cwd, control.signal);
+  const linger = task.spec.keep ? randomUUID() : undefined;
+  const child = await turn.spawn({ command: agent.command, args: [...agent.args, prompt], cwd, linger }, signal);
   const stderr = new Tail();
-  child.stdin.on('error', () => undefined).end();
-  child.stdout.setEncoding('utf8').on('data', (text: string) => output.write('text', text));
-  child.stderr.setEncoding('utf8').on('data', (text: string) => {
-    stderr.add(text);
-    output.write('log', text);
-  });
+  child.stdin.end();
+  const reading = Promise.all([
+    readUntilMark(child.stdout, linger, (text) => output.write('text', text)),
+    readUntilMark(child.stderr, linger, (text) => output.write('log', stderr.add(text))),
+  ]);
+  let lingers = false;
   try {
-    const [exit] = await orAbort(
-      Promise.all([child.exited, finished(child.stdout), finished(child.stderr)]),
-      control.signal,
-    );
+    const [code] = await orAbort(reading, signal);
+    lingers = code !== undefined;
+    const exit = code === undefined ? await orAbort(child.exited, signal) : { code, signal: null };
     turn.report.exit_code = exit.code ?? undefined;
     if (exit.code !== 0) throw new MeshError('agent_failed', describeExit(agent.name, exit, stderr));
   } finally {
-    await child.kill();
+    if (lingers) warm.adopt(child);
+    else await child.kill();
   }
 }

@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { MeshError } from '../base/errors.ts';
+import { resolve } from 'node:path';
+import { failureOf, MeshError } from '../base/errors.ts';
 import type { Action } from '../policy/action.ts';
+import { isWithin } from '../policy/paths.ts';
 import { decide, grantFor, type Scope } from '../policy/permissions.ts';
 import { checkPattern } from '../policy/rules.ts';
 import type { AuditedDecision } from '../tasks/audit.ts';
@@ -39,6 +41,7 @@ export class Desk {
   /** Why the latest refused request was refused. */
   lastDenial: string | undefined;
   readonly #pending = new Map<string, Pending>();
+  readonly #allowedPaths = new Set<string>();
   #closedBecause: string | undefined;
 
   constructor(private readonly parts: DeskParts) {}
@@ -65,19 +68,25 @@ export class Desk {
     return choice;
   }
 
-  /** For ACP's file calls, which come after any permission request: only what is never allowed stops them. */
+  /** ACP's file calls are judged like any request, except that a path is not asked about twice. */
   async checkFileCall<T>(kind: 'read' | 'edit', path: string, call: () => Promise<T>): Promise<T> {
-    const question: Question = { action: { kind, paths: [path] }, title: `${kind} ${path}`, detail: path, choices: [] };
-    const { outcome, reason } = decide(question.action, this.parts.scope);
-    try {
-      if (outcome === 'deny') throw new MeshError('forbidden', reason);
-      const value = await call();
-      this.#record(question, true, 'policy', "inside the task's directory");
-      return value;
-    } catch (error) {
-      if (error instanceof MeshError) this.#record(question, false, 'policy', error.message);
-      throw error;
+    const question: Question = {
+      action: { kind, paths: [path] },
+      title: `${kind} ${path}`,
+      detail: path,
+      choices: ['allow'],
+    };
+    const { scope } = this.parts;
+    // No approval could let the node itself reach outside the task's directory.
+    if (!isWithin(resolve(scope.cwd, path), scope.root))
+      this.#record(question, false, 'policy', "outside the task's directory");
+    else if (this.#allowedPaths.has(`${kind} ${path}`) || (await this.ask(question)) !== undefined) {
+      return call().catch((error) => {
+        if (failureOf(error).code === 'forbidden') this.#record(question, false, 'policy', error.message);
+        throw error;
+      });
     }
+    throw new MeshError('forbidden', `${path} was refused: ${this.lastDenial}.`);
   }
 
   answer(answer: Answer, by: string): void {
@@ -132,6 +141,7 @@ export class Desk {
 
   #record({ action, title, detail }: Question, allowed: boolean, by: string, reason: string, approval?: string): void {
     if (!allowed) this.lastDenial = reason;
+    if (allowed && 'paths' in action) for (const path of action.paths) this.#allowedPaths.add(`${action.kind} ${path}`);
     const outcome = allowed ? 'allowed' : 'denied';
     this.parts.audit({
       action: action.kind,

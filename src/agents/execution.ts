@@ -15,9 +15,11 @@ import type { ExecutorTrees } from '../workspace/executor.ts';
 import { runPrompt } from './acp-turn.ts';
 import { runCommand } from './command-turn.ts';
 import { Desk } from './desk.ts';
+import type { Keeper } from './keeper.ts';
 import type { Launcher } from './launcher.ts';
 import { Output } from './output.ts';
 import type { Pool } from './pool.ts';
+import { runSetup } from './setup.ts';
 import type { Site } from './site.ts';
 import type { Sites } from './sites.ts';
 import { LONGEST_TIMER_MS, type Turn } from './turn.ts';
@@ -30,6 +32,7 @@ export interface ExecutionParts {
   launcher: Launcher;
   pool: Pool;
   sites: Sites;
+  keeper: Keeper;
   trees: ExecutorTrees;
   changes: Changes;
   origins: Origins;
@@ -71,7 +74,6 @@ export class Execution {
     try {
       const open = (): Promise<string> => site.open(control.signal);
       const cwd = await (site.exclusive ? warm.paused(open) : open());
-      control.signal.throwIfAborted();
       task.note({ ...whereabouts, session: last.session });
       const failure = await this.#takeTurn(agent, site, warm, cwd).then(
         () => undefined,
@@ -94,7 +96,7 @@ export class Execution {
   }
 
   /** Appends the last event. With no `failure`, the task succeeded. */
-  async end(failure: unknown, saved: Pick<Ending, 'result'> = {}): Promise<void> {
+  async end(failure: unknown, saved: Pick<Ending, 'result' | 'outputs' | 'kept'> = {}): Promise<void> {
     const { task, parts, control } = this;
     // Whatever an abort interrupted throws an error of its own, which says less than the reason for the abort.
     const cause = failure instanceof MeshError || !failure ? failure : (control.signal.reason ?? failure);
@@ -137,15 +139,18 @@ export class Execution {
         'the task timed out',
       );
     }, limit);
-    const spawn: Turn['spawn'] = (args, directory, signal) =>
-      parts.pool.spawn(
-        { ...site.launch, agent, command: agent.command, args, cwd: directory, writable: [site.boundary] },
-        signal,
-      );
-    const [session, report] = [task.facts.session, this.#report];
-    const turn = { task, agent, prompt, site, cwd, session, warm, output, desk, limits, control, report, spawn };
+    const launch = { ...site.launch, agent, writable: [site.boundary] };
+    const turn: Turn = {
+      ...{ task, agent, prompt, site, cwd, warm, output, desk, limits, control },
+      session: task.facts.session,
+      report: this.#report,
+      secrets: parts.secrets,
+      spawn: (what, signal) => parts.pool.spawn({ ...launch, ...what }, signal),
+    };
     try {
       control.signal.throwIfAborted();
+      // It goes around the pool, where the slot's own warm process might be all that it waited for.
+      await runSetup(turn, (args) => parts.launcher.spawn({ ...launch, command: 'sh', args, cwd: site.root }));
       await (agent.mode === 'command' ? runCommand(turn) : runPrompt(turn));
       control.signal.throwIfAborted();
     } finally {
@@ -159,14 +164,16 @@ export class Execution {
     const { task, parts } = this;
     const close = (): ReturnType<Site['close']> => site.close(!failure, this.control.signal);
     try {
-      const { result, notice } = await (warm && site.exclusive ? warm.paused(close) : close());
+      const { result, outputs, notice } = await (warm && site.exclusive ? warm.paused(close) : close());
       if (notice) task.append({ type: 'notice', text: notice });
       if (result && task.askedHere) {
         await parts.changes.receive(task, result, async (request) =>
           parts.trees.serve(receivedOf(task), result, request),
         );
       }
-      await this.end(failure, { result });
+      const kept = task.spec.keep && !task.facts.cancelRequested;
+      if (kept) parts.keeper.keep(task, site.key, warm);
+      await this.end(failure, { result, outputs, kept });
     } catch (error) {
       // The slot may have been moved away from under the process.
       await warm?.retire();

@@ -6,8 +6,10 @@ const TAIL_CHARS = 2000;
 export class Tail {
   text = '';
 
-  add(text: string): void {
+  /** Returns `text`, for whoever else wants it. */
+  add(text: string): string {
     this.text = (this.text + text).slice(-TAIL_CHARS);
+    return text;
   }
 }
 

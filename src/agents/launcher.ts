@@ -1,4 +1,5 @@
 // Starts agents: with their own HOME and environment, and confined as far as this machine allows.
+
 import { execFile } from 'node:child_process';
 import { existsSync, mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
@@ -15,6 +16,7 @@ import { realPaths } from '../policy/sandbox-paths.ts';
 import { interpreterOf, ProgramFiles, versionManagers } from '../policy/sandbox-programs.ts';
 import { hiddenDirectories, type Mount, type Rule, sandboxRules } from '../policy/sandbox-rules.ts';
 import type { Child } from './child.ts';
+import { lingering } from './linger.ts';
 import { prepareMount } from './mount-points.ts';
 import { type GitIdentity, PNPM_STORE, PrivateHome } from './private-home.ts';
 import { findSandbox, type Sandbox } from './sandbox-trial.ts';
@@ -44,6 +46,8 @@ export interface SpawnOptions {
   readable: string[];
   /** Each `to` is inside one of `writable`. */
   mounts: Mount[];
+  /** Keeps what the command started alive after it exits. See linger.ts. */
+  linger?: string | undefined;
   /** The project's. */
   env: Environment;
 }
@@ -127,8 +131,9 @@ export class Launcher {
     const mounts = request.mounts.map((mount) => prepareMount(mount, request.writable, way));
     const settings = home.prepare(sandbox !== undefined, this.identity);
     const launch: Launch = { program, args, cwd, env, cleanUp: home.shareLogin() };
+    const started = request.linger ? { ...launch, ...lingering(request.linger, [program, ...args]) } : launch;
     try {
-      if (!sandbox) return await startBare(launch);
+      if (!sandbox) return await startBare(started);
       const rules = this.#rules(launch, {
         ...request,
         writable: [...request.writable, home.path],
@@ -137,7 +142,7 @@ export class Launcher {
       });
       return await sandbox.start(
         { rules, gpu: this.options.config.sandbox.gpu, nests: agent.preset?.nestsSandbox ?? false },
-        launch,
+        started,
       );
     } catch (error) {
       launch.cleanUp();

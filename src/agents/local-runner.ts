@@ -1,5 +1,6 @@
 // The runner for this node's own agents: their queues, slots, processes and permissions.
-import { addAbortSignal } from 'node:stream';
+
+import { addAbortSignal, type Readable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { AgentConfig } from '../config/agents.ts';
@@ -7,11 +8,13 @@ import type { Guard } from '../net/guard.ts';
 import { capMode } from '../policy/permissions.ts';
 import type { Answer, Ended } from '../tasks/event.ts';
 import { receivedOf } from '../tasks/received.ts';
-import type { Offer, Runner } from '../tasks/runner.ts';
+import type { FileRange, Offer, Runner } from '../tasks/runner.ts';
 import type { Task } from '../tasks/task.ts';
+import { filesMatching, type SlotFile } from '../workspace/slot-files.ts';
 import { noSuchApproval } from './desk.ts';
 import { Execution, type ExecutionParts } from './execution.ts';
 import { Queue } from './queue.ts';
+import { readSlotFile } from './slot-reader.ts';
 import { LONGEST_TIMER_MS } from './turn.ts';
 
 export interface LocalParts extends ExecutionParts {
@@ -74,6 +77,23 @@ export class LocalRunner implements Runner {
     if (!desk) throw noSuchApproval(answer.approval);
     desk.answer(answer, by);
     await task.durable();
+  }
+
+  release(task: Task): Promise<void> {
+    return this.parts.keeper.release(task);
+  }
+
+  /** Once a task has ended, newer files in its slot are another task's. */
+  async files(task: Task, glob: string): Promise<SlotFile[]> {
+    return filesMatching(
+      this.parts.sites.treeOf(task),
+      glob,
+      task.closed && !task.kept ? task.progress.at + 1 : Infinity,
+    );
+  }
+
+  async readFile(task: Task, range: FileRange): Promise<Readable> {
+    return readSlotFile(this.parts.sites.treeOf(task), range);
   }
 
   running(): Task[] {
@@ -144,7 +164,7 @@ export class LocalRunner implements Runner {
 
   async #wait(execution: Execution, { agent, queue }: Line): Promise<void> {
     const { task, control } = execution;
-    const conversation = `${task.record.origin} ${task.spec.door} ${task.spec.context}`;
+    const { conversation } = task;
     // The tree is fetched before the task queues, so that the origin is free to go away.
     if (task.spec.tree) await this.#fetchTree(task, control.signal);
     // A caller who sent an archive waits to hear that its URLs were accepted.

@@ -1,10 +1,8 @@
 import { EventEmitter, once } from 'node:events';
 import type { ConfigFile } from '../config/schema.ts';
 import type { Child } from './child.ts';
-import type { Launcher } from './launcher.ts';
+import type { Launcher, SpawnOptions } from './launcher.ts';
 import { Warm } from './warm.ts';
-
-export type SpawnOptions = Parameters<Launcher['spawn']>[0];
 
 /** The node's agent processes: at most `pool.max_processes`, kept warm until idle or crowded out. */
 export class Pool {

@@ -2,6 +2,7 @@ import type * as acp from '@agentclientprotocol/sdk';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { AcpProcess } from './acp-process.ts';
 import { type Models, modelsOf } from './models.ts';
+import type { Turn } from './turn.ts';
 
 export interface Session {
   id: string;
@@ -29,7 +30,7 @@ export class Sessions {
   constructor(private readonly process: AcpProcess) {}
 
   /** `previous` is the conversation's session, if it has had one. A new id means that it could not be loaded. */
-  async open(cwd: string, previous: string | undefined): Promise<Session> {
+  async open({ cwd, session: previous }: Turn): Promise<Session> {
     const idle = previous === undefined ? undefined : this.#idle.get(previous);
     if (idle?.cwd === cwd) {
       this.#idle.delete(idle.id);

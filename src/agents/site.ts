@@ -1,5 +1,5 @@
-import type { Result } from '../workspace/manifest.ts';
-import type { SpawnOptions } from './pool.ts';
+import type { Ending } from '../tasks/event.ts';
+import type { SpawnOptions } from './launcher.ts';
 
 /** Where a task runs, and how its files get there and away. */
 export interface Site {
@@ -14,8 +14,10 @@ export interface Site {
   launch: Pick<SpawnOptions, 'project' | 'readable' | 'mounts' | 'env'>;
   /** Puts the task's files in place, and returns the directory that the agent starts in. */
   open(signal: AbortSignal): Promise<string>;
+  /** Calls `run` with the project's setup command, if that is due. */
+  setUp?(run: (command: string) => Promise<void>): Promise<void>;
   /** Saves what the agent did, whether or not it succeeded. */
-  close(succeeded: boolean, signal: AbortSignal): Promise<{ result?: Result | undefined; notice?: string }>;
+  close(succeeded: boolean, signal: AbortSignal): Promise<Pick<Ending, 'result' | 'outputs'> & { notice?: string }>;
   /** Called when no session uses the directory any more. */
   tidy?(): void;
   release(): void;

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { mkdirSync, rmdirSync } from 'node:fs';
-import { rm, stat } from 'node:fs/promises';
+import { existsSync, mkdirSync, rmdirSync } from 'node:fs';
+import { realpath, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MeshError } from '../base/errors.ts';
 import type { AgentConfig } from '../config/agents.ts';
@@ -19,6 +19,8 @@ export interface SitesParts extends ArchiveParts, TreeParts {
 }
 
 export type Whereabouts = Pick<Facts, 'slot' | 'scratch' | 'session'>;
+
+const folderOf = (task: Task): string => task.spec.tree?.name ?? 'workspace';
 
 /** Finds each task its site: a slot if it brings files, else the directory of its agent's shared process. */
 export class Sites {
@@ -43,7 +45,14 @@ export class Sites {
     const { tree, archive, agent: name } = task.spec;
     if (!tree && !archive) {
       const scratch = last.scratch ?? task.id;
-      return [this.#sharedSite(name, agent?.working_dir, scratch), { scratch }];
+      return [
+        this.#sharedSite(
+          name,
+          agent?.working_dir && (await realpath(agent.working_dir).catch(() => agent.working_dir)),
+          scratch,
+        ),
+        { scratch },
+      ];
     }
     const project = createHash('sha256').update(`${task.record.origin} ${tree?.project}`).digest('hex').slice(0, 12);
     const family = `${name}-${project}`;
@@ -51,11 +60,26 @@ export class Sites {
     if (wanted && this.parts.slots.isHeld(wanted)) {
       task.append({ type: 'notice', text: "Waiting for another task to leave this conversation's slot." });
     }
-    const slot = await this.parts.slots.take(family, tree?.name ?? 'workspace', wanted, signal);
+    const slot = await this.parts.slots.take(
+      { family, folder: folderOf(task), conversation: task.conversation, wanted },
+      signal,
+    );
     const site = archive
       ? archiveSite(task, archive, project, slot, this.parts)
       : treeSite(task, project, slot, this.parts);
     return [site, { slot: slot.name }];
+  }
+
+  /** The directory that the task ran in, or is running in. */
+  treeOf(task: Task): string {
+    const { slot, executorName } = task.facts;
+    if (!slot) throw new MeshError('bad_request', `Task ${task.id} has no slot: it took no tree, or has not started.`);
+    const tree = this.parts.slots.treeOf(slot, folderOf(task));
+    if (existsSync(tree)) return tree;
+    throw new MeshError(
+      'not_found',
+      `${executorName} has collected that task's slot (limits.slot_disk). --keep holds one.`,
+    );
   }
 
   async forget(task: Task): Promise<void> {

@@ -1,9 +1,20 @@
 import { execFile } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { mkdirSync, utimesSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, rmSync, utimesSync } from 'node:fs';
 import { mkdir, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { writeDurably } from '../store/state-file.ts';
+import { removeAll } from '../workspace/disk.ts';
+import { bytesOf } from '../workspace/paths.ts';
 import type { Pool } from './pool.ts';
+
+export interface SlotRequest {
+  /** Shared by the slots of one agent and project. */
+  family: string;
+  folder: string;
+  conversation: string;
+  wanted: string | undefined;
+}
 
 export interface HeldSlot {
   name: string;
@@ -37,13 +48,30 @@ export class Slots {
     return this.#held.has(name);
   }
 
-  /** Takes the first free slot of `family`, or waits for `wanted`, since agents find a conversation by its directory. */
-  async take(family: string, folder: string, wanted: string | undefined, signal: AbortSignal): Promise<HeldSlot> {
+  treeOf(name: string, folder: string): string {
+    return join(this.directory, name, 'work', folder);
+  }
+
+  /** The conversation that `--keep` holds this slot for. It is a file, so that it outlasts a restart. */
+  reservedFor(name: string): string | undefined {
+    const file = join(this.directory, name, 'kept');
+    return existsSync(file) ? readFileSync(file, 'utf8') : undefined;
+  }
+
+  reserve(name: string, conversation: string | undefined): void {
+    const file = join(this.directory, name, 'kept');
+    if (conversation) writeDurably(file, conversation);
+    else rmSync(file, { force: true });
+  }
+
+  /** Takes the first free slot, or waits for `wanted`, since agents find a conversation by its directory. */
+  async take({ family, folder, conversation, wanted }: SlotRequest, signal: AbortSignal): Promise<HeldSlot> {
+    const isOthers = (slot: string): boolean => (this.reservedFor(slot) ?? conversation) !== conversation;
     let name = wanted ?? `${family}-1`;
     while (wanted && this.#held.has(name)) await once(this.#released, name, { signal });
-    for (let number = 2; this.#held.has(name); number++) name = `${family}-${number}`;
+    for (let number = 1; this.#held.has(name) || isOthers(name); number++) name = `${family}-${number}`;
     const base = join(this.directory, name);
-    const [tree, state] = [join(base, 'work', folder), join(base, 'state')];
+    const [tree, state] = [this.treeOf(name, folder), join(base, 'state')];
     for (const directory of [tree, state]) mkdirSync(directory, { recursive: true });
     utimesSync(base, new Date(), new Date());
     this.#held.add(name);
@@ -65,11 +93,11 @@ export class Slots {
     let total = slots.reduce((sum, slot) => sum + slot.bytes, 0);
     for (const { name, bytes } of slots.sort((a, b) => a.used - b.used).slice(0, -1)) {
       if (total <= budget) return;
-      if (this.#held.has(name)) continue;
+      if (this.#held.has(name) || this.reservedFor(name)) continue;
       this.#held.add(name);
       try {
         await this.pool.end(name);
-        await rm(join(this.directory, name), { recursive: true, force: true });
+        await removeAll(this.directory, bytesOf(name));
         total -= bytes;
       } finally {
         this.#release(name);

@@ -1,9 +1,11 @@
+import type { Secrets } from '../base/secrets.ts';
 import type { AgentConfig } from '../config/agents.ts';
 import type { Limits } from '../config/schema.ts';
 import type { Ending } from '../tasks/event.ts';
 import type { Task } from '../tasks/task.ts';
 import type { Child } from './child.ts';
 import type { Desk } from './desk.ts';
+import type { SpawnOptions } from './launcher.ts';
 import type { Output } from './output.ts';
 import type { Site } from './site.ts';
 import type { Warm } from './warm.ts';
@@ -25,7 +27,8 @@ export interface Turn {
   control: AbortController;
   /** Filled in as the turn learns of it, since it belongs in the ending even after a failure. */
   report: Pick<Ending, 'exit_code' | 'model' | 'usage'>;
-  spawn(args: string[], cwd: string, signal: AbortSignal): Promise<Child>;
+  secrets: Secrets;
+  spawn(what: Pick<SpawnOptions, 'command' | 'args' | 'cwd' | 'linger'>, signal: AbortSignal): Promise<Child>;
 }
 
 /** Rejects with the signal's reason as soon as it aborts. */

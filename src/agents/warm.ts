@@ -21,6 +21,8 @@ export class Warm {
   #child: Promise<Child> | undefined;
   #starting: Promise<Running> | undefined;
   #running: Running | undefined;
+  /** Commands that `--keep` left running in the slot. */
+  readonly #lingering = new Set<Child>();
   readonly #predecessorEnded: Promise<void> | undefined;
   readonly #stop = new AbortController();
 
@@ -62,11 +64,16 @@ export class Warm {
     return this.#starting;
   }
 
+  adopt(child: Child): void {
+    this.#lingering.add(child);
+  }
+
   /** Runs `work` while nothing of the agent's can touch its directory. */
   async paused<T>(work: () => Promise<T>): Promise<T> {
     await this.#predecessorEnded;
     if (!this.usable) await this.end();
-    return this.usable && this.#running ? this.#running.process.child.whilePaused(work) : work();
+    const children = this.usable ? [...this.#lingering, ...(this.#running ? [this.#running.process.child] : [])] : [];
+    return children.reduce((inner, child) => () => child.whilePaused(inner), work)();
   }
 
   /** It takes no new work, and ends at once unless another task is using it. */
@@ -85,7 +92,7 @@ export class Warm {
     this.#retired = true;
     this.#stop.abort();
     const child = await this.#child?.catch(() => undefined);
-    await child?.kill();
+    await Promise.all([child, ...this.#lingering].map((each) => each?.kill()));
     this.#running?.sessions.drop();
     this.#markEnded();
   }

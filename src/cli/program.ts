@@ -15,6 +15,7 @@ const mesh = (): Promise<typeof import('./commands/mesh.ts')> => import('./comma
 const run = (): Promise<typeof import('./commands/run.ts')> => import('./commands/run.ts');
 const tasks = (): Promise<typeof import('./commands/tasks.ts')> => import('./commands/tasks.ts');
 const changes = (): Promise<typeof import('./commands/changes.ts')> => import('./commands/changes.ts');
+const fetch = (): Promise<typeof import('./commands/fetch.ts')> => import('./commands/fetch.ts');
 const control = (): Promise<typeof import('./commands/control.ts')> => import('./commands/control.ts');
 const demo = (): Promise<typeof import('./commands/demo.ts')> => import('./commands/demo.ts');
 
@@ -91,6 +92,8 @@ export function createProgram(): Command {
     .option('--no-apply', 'leave the changes waiting for `apply`')
     .option('-d, --detach', 'print the task id and return; the changes wait for `apply`')
     .option('--continue <task>', "go on with that task's conversation")
+    .option('--now', 'with --continue, interrupt the running turn and keep its edits')
+    .option('--keep', 'hold the slot, with its outputs and whatever still runs in it, until `cancel`')
     .addOption(new Option('--permissions <mode>', 'what the agent may do unasked').choices(PERMISSION_MODES))
     .option('--model <name>', 'the model that the agent should use')
     .option('--timeout <time>', 'fail the task after this long, such as 90s or 2h')
@@ -109,7 +112,11 @@ export function createProgram(): Command {
     'print the prompt as it was sent instead',
   );
   add<'attach'>('attach <task>', "stream a task's reply from its start; Ctrl-C only detaches", run);
-  add<'cancel'>('cancel <task>', 'stop a task; its edits so far are kept', tasks);
+  add<'cancel'>(
+    'cancel <task>',
+    'stop a task and keep its edits so far, or let go of the slot that --keep held',
+    tasks,
+  );
   add<'diff'>('diff <task>', "print a task's changes as a patch", changes);
   add<'apply'>('apply <task>', "merge a task's changes into its tree", changes)
     .addOption(new Option('--markers', 'on a conflict, write conflict markers').conflicts(['branch', 'discard']))
@@ -118,6 +125,10 @@ export function createProgram(): Command {
     )
     .option('--discard', 'drop them');
   add<'undo'>('undo <task>', 'take applied changes back out of the tree', changes);
+  add<'fetch'>('fetch <task> <glob>', "copy files from a task's slot, never over a local file", fetch).option(
+    '--to <dir>',
+    "where to put them (default: the task's tree)",
+  );
 
   program.commandsGroup('Control:');
   add('approvals', 'list what agents are waiting to be allowed', control);

@@ -1,6 +1,6 @@
 // How tasks, changes and approvals read to a person.
 import type { ApprovalView, TaskView } from '../tasks/view.ts';
-import { counted, oneLine, shortId } from './terminal.ts';
+import { counted, oneLine, shortId, sized } from './terminal.ts';
 
 const MOST_FILES_LISTED = 30;
 const LETTERS = { added: 'A', modified: 'M', deleted: 'D' };
@@ -27,6 +27,17 @@ export function describeChanges({ id, changes }: TaskView): string[] {
     discarded: `Changes to ${count} were discarded.`,
   };
   return [...some(files).map((line) => `  ${line}`), summary[changes.status]];
+}
+
+export function describeOutputs({ id, node, outputs, kept }: TaskView, most: number): string[] {
+  const lines = outputs
+    .slice(0, most)
+    .map(({ path, bytes, files }) => `  ${oneLine(path)} (${sized(bytes)}${files ? ` in ${files} files` : ''})`);
+  if (outputs.length > most) lines.push(`  and more: \`a2a-mesh show ${shortId(id)}\``);
+  if (lines.length > 0)
+    lines.unshift(`Ignored files left on ${node}. \`a2a-mesh fetch ${shortId(id)} GLOB\` copies them:`);
+  if (kept) lines.push(`Its slot is held until \`a2a-mesh cancel ${shortId(id)}\`.`);
+  return lines;
 }
 
 export function describeDenials({ denied }: TaskView): string[] {

@@ -49,6 +49,11 @@ export function printTable(header: string[], rows: string[][], whenEmpty: string
   print(lines.map((line) => (line.length > window ? `${line.slice(0, window - 1)}…` : line)).join('\n'));
 }
 
+export function sized(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(bytes || 1) / 10));
+  return `${(bytes / 1024 ** power).toFixed(power > 0 ? 1 : 0)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+}
+
 export const shortId = (id: string): string => id.slice(0, 8);
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;

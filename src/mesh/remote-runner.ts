@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
 import { z } from 'zod';
@@ -6,9 +7,10 @@ import { parse } from '../base/parse.ts';
 import type { Changes } from '../tasks/changes.ts';
 import { type Answer, type Ended, type Entry, entrySchema } from '../tasks/event.ts';
 import type { Journal } from '../tasks/journal.ts';
-import type { Offer, Runner } from '../tasks/runner.ts';
+import type { FileRange, Offer, Runner } from '../tasks/runner.ts';
 import type { Task } from '../tasks/task.ts';
 import type { Result } from '../workspace/manifest.ts';
+import { type SlotFile, slotFileSchema } from '../workspace/slot-files.ts';
 import type { Mesh } from './mesh.ts';
 
 const pageSchema = z.array(entrySchema);
@@ -96,6 +98,21 @@ export class RemoteRunner implements Runner {
 
   async answer(task: Task, answer: Answer): Promise<void> {
     await this.mesh.request(task.record.executor, 'task.answer', { id: task.id, answer });
+  }
+
+  async release(task: Task): Promise<void> {
+    await this.mesh.request(task.record.executor, 'task.release', { id: task.id });
+  }
+
+  async files(task: Task, glob: string): Promise<SlotFile[]> {
+    return parse(
+      z.array(slotFileSchema),
+      await this.mesh.request(task.record.executor, 'task.files', { id: task.id, glob }),
+    );
+  }
+
+  readFile(task: Task, range: FileRange): Promise<Readable> {
+    return this.mesh.open(task.record.executor, 'task.file', { id: task.id, range });
   }
 
   async #copy(task: Task): Promise<Ended | undefined> {

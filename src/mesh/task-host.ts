@@ -5,7 +5,7 @@ import { MeshError } from '../base/errors.ts';
 import { answerSchema, type Entry } from '../tasks/event.ts';
 import type { Journal } from '../tasks/journal.ts';
 import { receivedOf } from '../tasks/received.ts';
-import type { Origins } from '../tasks/runner.ts';
+import { fileRangeSchema, type Origins } from '../tasks/runner.ts';
 import type { TaskService } from '../tasks/service.ts';
 import { specSchema } from '../tasks/spec.ts';
 import type { Task } from '../tasks/task.ts';
@@ -61,6 +61,20 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
       if (!result) throw new MeshError('not_found', `Task ${id} has no result.`);
       return pipeline(trees.serve(receivedOf(task), result, request), stream);
     },
+  );
+
+  mesh.handle('task.release', z.object({ id: z.uuid() }), async ({ id }, origin) => {
+    const task = taskOf(origin, id);
+    if (task.kept) await service.cancel(task);
+    return {};
+  });
+  mesh.handle('task.files', z.object({ id: z.uuid(), glob: z.string() }), ({ id, glob }, origin) =>
+    service.files(taskOf(origin, id), glob),
+  );
+  mesh.handleStream(
+    'task.file',
+    z.object({ id: z.uuid(), range: fileRangeSchema }),
+    async ({ id, range }, origin, stream) => pipeline(await service.readFile(taskOf(origin, id), range), stream),
   );
 
   mesh.on('removed', (key) => {

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { Keeper } from '../agents/keeper.ts';
 import { Launcher } from '../agents/launcher.ts';
 import { LocalRunner } from '../agents/local-runner.ts';
 import { Pool } from '../agents/pool.ts';
@@ -66,6 +67,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const sites = new Sites({ ...places, slots, journal, trees, projects, guard, limits });
   const local = new LocalRunner({
     ...{ config, agents, guard, launcher, pool, sites, trees, changes, origins, audit, secrets, log },
+    keeper: new Keeper(slots),
     nodeData: [home, configFile],
     self: { key, node: name, labels, projects: Object.keys(projects) },
   });

@@ -112,7 +112,14 @@ export class Changes {
   apply(task: Task, options: ApplyOptions): Promise<string[]> {
     return this.#change(task, ['waiting', 'conflict', 'undone'], async (sent, result) => {
       try {
-        const { conflicts } = await this.trees.apply(sent, result, options);
+        // If the result that it was built on has come home since, only what this task added is left to apply.
+        const base =
+          this.#baseOf(task)?.facts.changes?.status === 'applied' ? sent.manifest.snapshot : sent.manifest.base;
+        const { conflicts } = await this.trees.apply(
+          { ...sent, manifest: { ...sent.manifest, base } },
+          result,
+          options,
+        );
         this.#mark(task, 'applied');
         return conflicts;
       } catch (error) {
@@ -124,6 +131,9 @@ export class Changes {
 
   undo(task: Task): Promise<void> {
     return this.#change(task, ['applied'], async (sent, result) => {
+      const { appliedWith } = task.facts;
+      if (appliedWith)
+        throw new MeshError('bad_request', `These changes came with task ${appliedWith}. Undo that one.`);
       await this.trees.undo(sent, result);
       this.#mark(task, 'undone');
     });
@@ -171,11 +181,18 @@ export class Changes {
     }
   }
 
-  /** A result holds those that it was built on, so they are applied and undone with it. */
+  #baseOf({ facts }: Task): Task | undefined {
+    return facts.builtOn === undefined ? undefined : this.journal.find(facts.builtOn);
+  }
+
+  /** A result holds the waiting ones that it was built on, so they are applied and undone with it. */
   #mark(task: Task, status: ChangeStatus): void {
-    task.note({ changes: { status, files: task.facts.changes?.files ?? [] } });
-    const base = task.facts.builtOn === undefined ? undefined : this.journal.find(task.facts.builtOn);
-    if (base && status === 'applied' && base.facts.changes?.status !== 'discarded') this.#mark(base, status);
-    if (base && status === 'undone' && base.facts.changes?.status === 'applied') this.#mark(base, status);
+    const mark = (each: Task, appliedWith?: string): void =>
+      each.note({ changes: { status, files: each.facts.changes?.files ?? [] }, appliedWith });
+    mark(task);
+    for (let base = this.#baseOf(task); base; base = this.#baseOf(base)) {
+      if (status === 'applied' && base.facts.changes?.status !== 'applied') mark(base, task.id);
+      if (status === 'undone' && base.facts.appliedWith === task.id) mark(base);
+    }
   }
 }

@@ -1,8 +1,10 @@
 // What can happen in a task. The executor appends these; everyone else reads "the events after N".
+
 import { z } from 'zod';
 import { ERROR_CODES } from '../base/errors.ts';
 import { PERMISSION_MODES } from '../config/modes.ts';
 import { resultSchema } from '../workspace/manifest.ts';
+import { outputSchema } from '../workspace/slot-files.ts';
 
 export const END_STATES = ['completed', 'failed', 'canceled', 'rejected'] as const;
 
@@ -36,6 +38,8 @@ export const entrySchema = z.discriminatedUnion('type', [
   }),
   // `text` is the reply, `log` is a command's standard error, and `notice` is the node speaking.
   stamp.extend({ type: z.enum(['text', 'thought', 'log', 'notice']), text: z.string() }),
+  // Only when the node added to the prompt in `started`.
+  stamp.extend({ type: z.literal('prompt'), prompt: z.string() }),
   stamp.extend({ type: z.literal('tool'), id: z.string(), title: z.string(), kind: z.string(), status: z.string() }),
   stamp.extend({ type: z.literal('plan'), steps: z.array(z.object({ content: z.string(), status: z.string() })) }),
   stamp.extend({ type: z.literal('approval'), approval }),
@@ -51,6 +55,10 @@ export const entrySchema = z.discriminatedUnion('type', [
     state: z.enum(END_STATES),
     error: failure.optional(),
     result: resultSchema.optional(),
+    /** The ignored paths that it wrote. */
+    outputs: z.array(outputSchema).optional(),
+    /** Its slot is held until it is cancelled. */
+    kept: z.boolean().optional(),
     exit_code: z.int().optional(),
     model: z.string().optional(),
     usage: usage.optional(),

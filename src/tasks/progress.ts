@@ -12,7 +12,7 @@ export interface Denial {
 export interface Progress {
   seq: number;
   at: number;
-  started?: { permissions: PermissionMode; directory: string };
+  started?: { at: number; permissions: PermissionMode; directory: string };
   approvals: Approval[];
   denied: Denial[];
   ending?: Ending;
@@ -29,7 +29,7 @@ export function fold(before: Progress, entry: Entry): Progress {
   const progress = { ...before, seq: entry.seq, at: entry.at };
   switch (entry.type) {
     case 'started':
-      return { ...progress, started: { permissions: entry.permissions, directory: entry.directory } };
+      return { ...progress, started: { at: entry.at, permissions: entry.permissions, directory: entry.directory } };
     case 'approval':
       return { ...progress, approvals: [...before.approvals, entry.approval] };
     case 'decision': {

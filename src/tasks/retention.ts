@@ -14,7 +14,7 @@ export interface RetentionParts {
   forgetFiles(task: Task): Promise<void>;
 }
 
-/** Forgets what ended before `time`, except changes still waiting and logs that their origin has yet to store. */
+/** Forgets what ended before `time`, except changes still waiting, kept slots and logs that their origin has yet to store. */
 export async function forgetOldTasks(parts: RetentionParts, time: number): Promise<void> {
   const { journal, audit, changes, origins } = parts;
   audit.forgetBefore(time);
@@ -26,7 +26,7 @@ export async function forgetOldTasks(parts: RetentionParts, time: number): Promi
       for (const id of await origins.stillWanted(origin, ids)) wanted.add(id);
     }
     for (const task of page) {
-      if (wanted.has(task.id) || isUnapplied(task)) continue;
+      if (wanted.has(task.id) || isUnapplied(task) || task.kept) continue;
       await changes.forget(task);
       if (task.runsHere) await parts.forgetFiles(task);
       journal.remove(task);

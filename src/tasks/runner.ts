@@ -1,4 +1,6 @@
 import type { Readable } from 'node:stream';
+import { z } from 'zod';
+import { pathInSlot, type SlotFile } from '../workspace/slot-files.ts';
 import type { Answer, Ended } from './event.ts';
 import type { Task } from './task.ts';
 
@@ -18,6 +20,10 @@ export interface Offer {
   max_tasks: number;
 }
 
+const byteCount = z.coerce.number().int().min(0);
+export const fileRangeSchema = z.object({ path: pathInSlot, offset: byteCount, bytes: byteCount });
+export type FileRange = z.infer<typeof fileRangeSchema>;
+
 /** Runs tasks here (`agents/`) or on a peer (`mesh/`). Cancelling is a fact of the task, which the runner watches. */
 export interface Runner {
   offers(): Offer[];
@@ -28,6 +34,12 @@ export interface Runner {
   run(task: Task): Promise<Ended | undefined>;
   /** Resolves when the executor has committed the decision. */
   answer(task: Task, answer: Answer, by: string): Promise<void>;
+  /** Lets go of the slot that `--keep` held, and ends what runs in it. */
+  release(task: Task): Promise<void>;
+  /** The files in the task's slot that match `glob`. */
+  files(task: Task, glob: string): Promise<SlotFile[]>;
+  /** That range of the file, then the SHA-256 of the file up to the range's end. */
+  readFile(task: Task, range: FileRange): Promise<Readable>;
 }
 
 /** What an executor needs from the other nodes that sent it tasks. */

@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
+import type { Readable } from 'node:stream';
 import { MeshError } from '../base/errors.ts';
 import type { ProjectConfig } from '../config/schema.ts';
+import type { SlotFile } from '../workspace/slot-files.ts';
 import type { Changes } from './changes.ts';
 import type { Dispatch } from './dispatch.ts';
 import type { Answer } from './event.ts';
 import type { Journal } from './journal.ts';
 import { addressOf, matching, type Preferences, place, unknownAddress } from './placement.ts';
-import type { Offer } from './runner.ts';
+import type { FileRange, Offer } from './runner.ts';
 import type { TaskOptions, TaskSpec } from './spec.ts';
 import type { Facts, Task } from './task.ts';
 
@@ -21,6 +23,8 @@ export interface TaskRequest extends Pick<TaskSpec, 'door' | 'can_ask' | 'archiv
   /** Where the caller stands. The git tree around it travels, or else `directory`. */
   workspace?: { cwd: string; directory?: string | undefined; include: string[] } | undefined;
   retry?: boolean | undefined;
+  /** Cancel the conversation's unfinished tasks instead of waiting for them. */
+  interrupt?: boolean | undefined;
   alias?: string | undefined;
   caller?: Facts['caller'];
 }
@@ -83,6 +87,9 @@ export class TaskService {
         'There is no tree to include files from. Run inside a git tree, or give --workspace.',
       );
     }
+    if (!tree && request.options?.keep) {
+      throw new MeshError('bad_request', '--keep holds a slot, and only a task with a tree has one. Give --workspace.');
+    }
     const previous = context === undefined ? undefined : this.#previous(ids, request.address);
     if (continues && !previous) throw cannotContinue(continues);
     const address = previous ? undefined : (request.address ?? this.#defaultAddress());
@@ -116,6 +123,7 @@ export class TaskService {
       },
       prompt,
     );
+    if (request.interrupt) this.#interrupt(task);
     dispatch.carry(task);
     await task.durable();
     return task;
@@ -138,7 +146,11 @@ export class TaskService {
 
   /** Resolves when the task has ended, or when the cancel is stored and cannot be delivered yet. */
   async cancel(task: Task): Promise<void> {
-    if (task.state === 'canceled') return;
+    if (task.kept) {
+      await this.parts.dispatch.runnerOf(task).release(task);
+      return task.note({ released: true });
+    }
+    if (task.state === 'canceled' || task.facts.released) return;
     if (task.finished) throw new MeshError('task_ended', `Task ${task.id} has already ended: it is ${task.state}.`);
     task.note({ cancelRequested: true });
     await task.durable();
@@ -151,6 +163,21 @@ export class TaskService {
     await this.parts.dispatch.runnerOf(task).answer(task, answer, by);
     const isOpen = (): boolean => task.progress.approvals.some(({ id }) => id === answer.approval);
     await task.until(() => !isOpen(), { ms: CANCEL_WAIT_MS });
+  }
+
+  files(task: Task, glob: string): Promise<SlotFile[]> {
+    return this.parts.dispatch.runnerOf(task).files(task, glob);
+  }
+
+  readFile(task: Task, range: FileRange): Promise<Readable> {
+    return this.parts.dispatch.runnerOf(task).readFile(task, range);
+  }
+
+  #interrupt(successor: Task): void {
+    for (const task of this.parts.journal.open()) {
+      const isEarlier = task !== successor && task.conversation === successor.conversation;
+      if (isEarlier && task.spec.agent === successor.spec.agent) task.note({ cancelRequested: true });
+    }
   }
 
   /** The latest task of this conversation with the agent at `address`. */

@@ -10,6 +10,7 @@ export const optionsSchema = z.object({
   permissions: z.enum(PERMISSION_MODES).optional(),
   model: z.string().max(256).optional(),
   timeout_ms: z.int().positive().optional(),
+  keep: z.boolean().optional(),
 });
 export type TaskOptions = z.infer<typeof optionsSchema>;
 

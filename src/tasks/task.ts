@@ -12,6 +12,8 @@ export interface Facts {
   originName: string;
   executorName: string;
   cancelRequested?: boolean;
+  /** The slot that `--keep` held has been let go. */
+  released?: boolean;
 
   // Kept by the origin.
   /** What the caller asked for, while any node that matches it would do. */
@@ -27,6 +29,8 @@ export interface Facts {
   heldBack?: string[];
   /** The task whose waiting result this one's snapshot includes. */
   builtOn?: string;
+  /** The follow-up whose apply brought this result along. */
+  appliedWith?: string;
   changes?: { status: ChangeStatus; files: FileChange[] };
   /** Notes that the door keeps for itself. */
   caller?: Record<string, string | undefined>;
@@ -98,7 +102,17 @@ export class Task {
   }
   /** Its log will not grow. A superseded task is finished before it is closed. */
   get closed(): boolean {
-    return Boolean(this.progress.ending ?? this.facts.verdict);
+    return this.ending !== undefined;
+  }
+  get ending(): Ending | undefined {
+    return this.facts.verdict ?? this.progress.ending;
+  }
+  get kept(): boolean {
+    return Boolean(this.ending?.kept) && !this.facts.released;
+  }
+  /** The same for tasks that share an ACP session. */
+  get conversation(): string {
+    return `${this.record.origin} ${this.spec.door} ${this.spec.context}`;
   }
   get askedHere(): boolean {
     return this.record.origin === this.book.self;

@@ -1,5 +1,6 @@
 import type { Failure } from '../base/errors.ts';
 import type { PermissionMode } from '../config/modes.ts';
+import type { TaskOutput } from '../workspace/slot-files.ts';
 import type { Approval, Usage } from './event.ts';
 import type { Denial, TaskState } from './progress.ts';
 import type { Facts, Task } from './task.ts';
@@ -20,6 +21,8 @@ export interface TaskView {
   state: TaskState;
   title: string;
   project: string | null;
+  /** The tree on this node that it took. */
+  workspace: string | null;
   error: Failure | null;
   changes: NonNullable<Facts['changes']> | null;
   held_back: string[];
@@ -30,6 +33,8 @@ export interface TaskView {
   superseded_by: string | null;
   permissions: PermissionMode | null;
   directory: string | null;
+  outputs: TaskOutput[];
+  kept: boolean;
   exit_code: number | null;
   model: string | null;
   usage: Usage | null;
@@ -42,8 +47,7 @@ export interface TaskWithReply extends TaskView {
 }
 
 export function viewOf(task: Task): TaskView {
-  const { spec, facts, progress, finished } = task;
-  const ending = facts.verdict ?? progress.ending;
+  const { spec, facts, progress, finished, ending } = task;
   const place = { agent: spec.agent, node: facts.executorName };
   return {
     id: task.id,
@@ -53,6 +57,7 @@ export function viewOf(task: Task): TaskView {
     state: task.state,
     title: spec.title,
     project: spec.tree?.name ?? null,
+    workspace: task.record.root,
     error: ending?.error ?? null,
     changes: facts.changes ?? null,
     held_back: facts.heldBack ?? [],
@@ -63,6 +68,8 @@ export function viewOf(task: Task): TaskView {
     superseded_by: facts.supersededBy ?? null,
     permissions: progress.started?.permissions ?? null,
     directory: progress.started?.directory ?? null,
+    outputs: ending?.outputs ?? [],
+    kept: task.kept,
     exit_code: ending?.exit_code ?? null,
     model: ending?.model ?? null,
     usage: ending?.usage ?? null,

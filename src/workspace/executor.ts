@@ -25,6 +25,9 @@ export interface Received {
   manifest: Manifest;
 }
 
+const LOCKFILE =
+  /[\t/]([^/]*[.-]lock(b|file|\.\w+)?|requirements[^/]*\.txt|npm-shrinkwrap\.json|go\.sum|environment\.ya?ml)$/;
+
 /** Lists the --include files that lie in the slot. */
 const includedNote = (slot: Slot): string => join(slot.state, 'included');
 /** Names the task that the slot was last made ready for. */
@@ -95,7 +98,7 @@ export class ExecutorTrees {
   }
 
   /** Null if the slot holds nothing that the user's tree lacks. */
-  async collect(received: Received, slot: Slot): Promise<Result | null> {
+  async collect(received: Received, slot: Slot, onIgnored?: (path: string) => void): Promise<Result | null> {
     const { limits } = this.options;
     const { manifest } = received;
     const store = this.#storeOf(received);
@@ -104,11 +107,23 @@ export class ExecutorTrees {
     // After a crash in the middle of a checkout, the slot holds no work of this task's.
     if ((await readFile(taskNote(slot), 'utf8').catch(unlessAbsent)) !== key) return null;
     return store.use(async () => {
-      const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot));
+      const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot, onIgnored));
       const { tip, commits } = await collectCommits(store, slot.tree, manifest, limits);
       if (commit === manifest.base && commits.length === 0) return null;
       await store.hold(key, () => ({ output: [commit, ...commits] }));
       return { version: 1, commit, tip };
+    });
+  }
+
+  /** The lockfiles in one of the task's commits, each with the id of its content. */
+  lockfiles(received: Received, commit: string): Promise<string[]> {
+    const store = this.#storeOf(received);
+    return store.use(async () => {
+      const found: string[] = [];
+      for await (const records of store.git.records(['ls-tree', '-r', '-z', commit])) {
+        found.push(...records.filter((record) => LOCKFILE.test(record)));
+      }
+      return found;
     });
   }
 

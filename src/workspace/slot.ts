@@ -107,7 +107,7 @@ export class SlotTree {
   }
 
   /** Returns the tree of the files as they are now. */
-  read(snapshot: string): Promise<string> {
+  read(snapshot: string, onIgnored?: (path: string) => void): Promise<string> {
     const { store, slot, limits } = this;
     return withScratch(store.directory, async (scratch) => {
       // A link keeps the index's time, by which git knows which files to look at twice; git never writes in place.
@@ -115,7 +115,8 @@ export class SlotTree {
       for (const file of [index, `${index}.lock`]) await rm(file, { force: true });
       await link(this.index, index);
       const scan = new Scan({ store, root: slot.tree, index, scratch, limits, isSlot: true });
-      await scan.run(() => this.#walk({ file: (path) => scan.add(path) }));
+      const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
+      await scan.run(() => this.#walk({ file: (path) => scan.add(path), ignored }));
       const covered = await this.covered(snapshot);
       if (covered.length > 0) await indexChanges(scan.git, reversed(covered));
       return scan.git.line(['write-tree']);

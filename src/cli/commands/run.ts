@@ -6,11 +6,11 @@ import type { TaskView } from '../../tasks/view.ts';
 import { taskPath } from '../client.ts';
 import { EXIT, type Invocation } from '../command.ts';
 import { Follower } from '../follow.ts';
-import { addressOf, describeChanges, some } from '../report.ts';
+import { addressOf, describeChanges, describeOutputs, some } from '../report.ts';
 import { oneLine, print, printJson, say, shortId } from '../terminal.ts';
 import { tryToApply } from './changes.ts';
 
-interface RunOptions extends Pick<RunRequest, 'include' | 'continue' | 'permissions' | 'model' | 'timeout' | 'retry'> {
+interface RunOptions extends Omit<RunRequest, 'workspace'> {
   workspace?: string | false;
   apply: boolean;
   detach?: boolean;
@@ -26,7 +26,7 @@ async function conclude({ client, json }: Invocation, task: TaskView): Promise<v
   if (json) printJson(await client.get(taskPath(task.id)));
   if (task.error) say(`Task ${shortId(task.id)} failed: ${task.error.message}`);
   if (task.state === 'canceled') say(`Task ${shortId(task.id)} was cancelled.`);
-  for (const line of describeChanges(task)) say(line);
+  for (const line of [...describeOutputs(task, 5), ...describeChanges(task)]) say(line);
   if (task.state !== 'completed') process.exitCode = task.state === 'canceled' ? EXIT.cancelled : EXIT.failed;
 }
 
@@ -48,12 +48,12 @@ function cancelOnInterrupt(invocation: Invocation, current: () => Promise<TaskVi
 
 export async function run(invocation: Invocation<RunOptions>): Promise<void> {
   const { client, json, args, options, show } = invocation;
-  const { workspace, include, permissions, model, timeout, retry } = options;
+  const { workspace, include, permissions, model, timeout, retry, keep, now } = options;
   const [address = '', ...words] = args;
   if (workspace === false && include)
     throw new MeshError('bad_request', '--include sends files, so it cannot go with --no-workspace.');
   const sending = client.post<TaskView>('/api/tasks', {
-    ...{ address, include, permissions, model, timeout, retry },
+    ...{ address, include, permissions, model, timeout, retry, keep, now },
     prompt: await promptOf(words),
     cwd: process.cwd(),
     workspace: typeof workspace === 'string' ? resolve(workspace) : workspace !== false,

@@ -1,7 +1,15 @@
 import type { TaskView, TaskWithReply } from '../../tasks/view.ts';
 import { taskPath } from '../client.ts';
 import type { Invocation } from '../command.ts';
-import { addressOf, describeApproval, describeChanges, describeDenials, howToAnswer, some } from '../report.ts';
+import {
+  addressOf,
+  describeApproval,
+  describeChanges,
+  describeDenials,
+  describeOutputs,
+  howToAnswer,
+  some,
+} from '../report.ts';
 import { oneLine, plain, print, printTable, shortId } from '../terminal.ts';
 
 function age(time: string): string {
@@ -63,6 +71,7 @@ function printTask(task: TaskWithReply): void {
     ...(task.error ? [`Failed: ${task.error.message}`] : []),
     ...describeDenials(task),
     ...task.approvals.flatMap((approval) => [describeApproval(approval), howToAnswer(approval)]),
+    ...describeOutputs(task, Infinity),
     ...describeChanges(task),
   ];
   if (notes.length > 0) print(`\n${notes.join('\n')}`);
@@ -82,6 +91,6 @@ export async function cancel({ client, args, show: output }: Invocation): Promis
   const task = await client.post<TaskView>(taskPath(args[0] ?? '', '/cancel'));
   const outcome = task.cancel_pending
     ? `The cancel is stored, and ${task.node} will get it as soon as it can.`
-    : `Task ${shortId(task.id)} is ${task.state}.`;
+    : `Task ${shortId(task.id)} is ${task.state}, and nothing of it is running.`;
   output(task, () => print([outcome, ...describeChanges(task)].join('\n')));
 }

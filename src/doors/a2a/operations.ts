@@ -43,7 +43,7 @@ export class Operations {
     const task = await this.#deliver(send, request);
     if (send.wait) await task.until(() => isSettled(task), { signal });
     if (send.bridge && task.finished && task.state !== 'completed') {
-      const { error } = task.facts.verdict ?? task.progress.ending ?? {};
+      const { error } = task.ending ?? {};
       throw new RpcError(bridgeReason(error?.code), error?.message ?? 'The task was cancelled.');
     }
     return dialect.sent(dialect.task(outlineOf(task, dialect), contentsOf(task, send.historyLength)));

@@ -4,7 +4,7 @@ import type { Task } from '../../tasks/task.ts';
 import type { Contents, Dialect, Message, Outline, Part } from './dialect.ts';
 
 function statusParts(task: Task): Part[] {
-  const { error } = task.facts.verdict ?? task.progress.ending ?? {};
+  const { error } = task.ending ?? {};
   if (error) return [{ text: error.message }];
   if (task.state !== 'input-required') return [];
   return task.progress.approvals.flatMap(({ id, title, detail, reason, choices }) => {
@@ -20,9 +20,8 @@ function statusParts(task: Task): Part[] {
 }
 
 export function outlineOf(task: Task, dialect: Dialect): Outline {
-  const { spec, facts, progress } = task;
+  const { spec, facts, progress, ending } = task;
   const parts = statusParts(task);
-  const ending = facts.verdict ?? progress.ending;
   return {
     id: (dialect.version === '0.1' && task.record.alias) || task.id,
     context: spec.context,

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { isAbsolute } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
@@ -11,6 +12,7 @@ import { type Audit, auditFilterSchema } from '../../tasks/audit.ts';
 import type { Changes } from '../../tasks/changes.ts';
 import { answerSchema, type Entry } from '../../tasks/event.ts';
 import type { Journal } from '../../tasks/journal.ts';
+import { fileRangeSchema } from '../../tasks/runner.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import type { Task } from '../../tasks/task.ts';
 import { type ApprovalView, type TaskView, viewOf, viewWithReply } from '../../tasks/view.ts';
@@ -38,6 +40,8 @@ const runSchema = z.strictObject({
   model: z.string().max(256).optional(),
   timeout: duration.optional(),
   retry: z.boolean().optional(),
+  keep: z.boolean().optional(),
+  now: z.boolean().optional(),
 });
 export type RunRequest = z.input<typeof runSchema>;
 
@@ -82,12 +86,14 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     const directory = typeof workspace === 'string' ? workspace : undefined;
     const standing = cwd ?? directory;
     if (workspace && !standing) throw new MeshError('bad_request', 'workspace: true needs a cwd.');
+    if (rest.now && rest.continue === undefined) throw new MeshError('bad_request', '--now goes with --continue TASK.');
     const task = await service.submit({
       door: 'operator',
       can_ask: true,
       address,
       prompt,
-      options: { permissions, model, timeout_ms: timeout },
+      options: { permissions, model, timeout_ms: timeout, keep: rest.keep },
+      interrupt: rest.now,
       continues: rest.continue === undefined ? undefined : await named(rest.continue, directory ?? cwd),
       workspace: workspace && standing ? { cwd: standing, directory, include } : undefined,
       retry,
@@ -119,6 +125,13 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     await pipeline(patch, call.response.writeHead(200, { 'content-type': 'text/plain; charset=utf-8' }));
   }
 
+  async function file(call: Call): Promise<void> {
+    const bytes = await service.readFile(await taskOf(call), queryOf(fileRangeSchema, call));
+    // A refusal comes before the first byte, and then it can still be sent as an error.
+    await once(bytes, 'readable');
+    await pipeline(bytes, call.response.writeHead(200, { 'content-type': 'application/octet-stream' }));
+  }
+
   async function answer(call: Call): Promise<ApprovalView & { allowed: boolean }> {
     const decision = await bodyOf(answerSchema.omit({ approval: true }), call);
     const [approval, ...others] = approvals().filter(({ id }) => id.startsWith(call.param));
@@ -143,7 +156,9 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
   };
   const promptOf = async (call: Call): Promise<{ prompt: string }> => {
     const task = await taskOf(call);
-    for (const entry of task.entries()) if (entry.type === 'started') return { prompt: entry.prompt };
+    let prompt: string | undefined;
+    for (const entry of task.entries()) if ('prompt' in entry) prompt = entry.prompt;
+    if (prompt !== undefined) return { prompt };
     throw new MeshError('bad_request', `Task ${task.id} has not been given to an agent.`);
   };
 
@@ -155,6 +170,13 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     { method: 'GET', path: '/api/tasks/:id/events', plane, handle: events },
     { method: 'GET', path: '/api/tasks/:id/prompt', plane, handle: promptOf },
     { method: 'GET', path: '/api/tasks/:id/diff', plane, handle: diff },
+    {
+      method: 'GET',
+      path: '/api/tasks/:id/files',
+      plane,
+      handle: async (call) => service.files(await taskOf(call), call.query.get('glob') ?? ''),
+    },
+    { method: 'GET', path: '/api/tasks/:id/file', plane, handle: file },
     { method: 'POST', path: '/api/tasks/:id/cancel', plane, handle: acting((task) => service.cancel(task)) },
     { method: 'POST', path: '/api/tasks/:id/apply', plane, handle: apply },
     { method: 'POST', path: '/api/tasks/:id/undo', plane, handle: acting((task) => changes.undo(task)) },

@@ -1,0 +1,233 @@
+import assert from 'node:assert/strict';
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { succeeds, tempDir, test, until } from '../support/suite.ts';
+
+const bubblewrap = succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true');
+const agents = { bot: scripted({}, '--load'), shell: { allow: ['*'] } };
+const hop = (config = {}) => startMesh({ a: {}, b: { agents, ...config } });
+const IGNORE = { '.gitignore': 'out\ndeps\n' };
+
+test('setup runs in a new slot and when a lockfile changes, with its output shown and the project env set', async () => {
+  const setup = 'echo "installing $(cat lib/uv.lock) for $WHO"; cp lib/uv.lock deps; test "$(cat deps)" != bad';
+  const [node] = await hop({ projects: { app: { setup, env: { WHO: 'me' } } } });
+  const app = makeProject({ ...IGNORE, 'lib/uv.lock': '1' });
+  const run = async (...steps) => {
+    const { code, stdout, stderr } = await node.cli(['run', 'bot', script({ shell: 'cat deps' }, ...steps)], app);
+    return [code, stdout.trim(), /^installing.*/m.exec(stderr)?.[0]];
+  };
+  assert.deepEqual(await run(), [0, '1', 'installing 1 for me']);
+  app.write('other', 'not a lockfile');
+  assert.deepEqual(await run(), [0, '1', undefined]);
+  app.write('lib/uv.lock', 'bad');
+  assert.deepEqual(await run(), [1, '', 'installing bad for me']);
+  app.write('lib/uv.lock', '1');
+  assert.deepEqual(await run({ shell: 'printf 2 | tee deps > lib/uv.lock' }), [0, '1', 'installing 1 for me']);
+  await node.cli(['undo', 'last'], app);
+  assert.deepEqual(await run(), [0, '1', 'installing 1 for me']);
+});
+
+test(
+  'no reset, collection, leave or rm -rf changes a read-only mount, and the node deletes nothing from a writable one',
+  async () => {
+    const [data, results] = [tempDir(), tempDir()];
+    writeFileSync(join(data, 'set'), 'x'.repeat(5000));
+    const mounts = { data, 'var/results': { path: results, rw: true } };
+    const limits = { workspace_size: 4000, slot_disk: 1, retention: '300ms' };
+    const [node, executor] = await hop({ projects: { app: { mounts } }, limits });
+    const app = makeProject({ 'data/README': 'kept at home' });
+    const steps = script({ shell: 'wc -c < data/set; rm -rf data 2>/dev/null; echo done > var/results/log' });
+    for (let round = 0; round < 2; round++) {
+      const task = await node.json(['run', 'bot', steps], app);
+      assert.deepEqual([task.reply, task.changes, task.outputs], ['5000\n', null, []]);
+    }
+    const [slot] = readdirSync(join(executor.home, 'slots'));
+    await node.cli(['run', 'bot', 'a newer slot'], makeProject({ file: '' }, 'other'));
+    await until('the slot to be collected', () => !existsSync(join(executor.home, 'slots', slot)));
+    await executor.cli(['leave']);
+    assert.deepEqual(
+      [statSync(join(data, 'set')).size, readdirSync(results), app.read('data/README')],
+      [5000, ['log'], 'kept at home'],
+    );
+  },
+  { needs: { bubblewrap } },
+);
+
+test("a project's standing include is sent from the origin", async () => {
+  const [node] = await startMesh({ a: { projects: { app: { include: ['.env'] } } }, b: { agents } });
+  const app = makeProject({ file: '' });
+  app.write('.env', 'KEY=1');
+  assert.equal((await node.json(['run', 'shell', 'cat .env'], app)).reply, 'KEY=1');
+});
+
+test('show lists the ignored files that a task wrote, and fetch copies them home, never over a local file', async () => {
+  const [node] = await hop();
+  const app = makeProject(IGNORE);
+  await node.cli(['run', 'shell', 'mkdir deps; cd deps; for i in 1 2 3 4 5 6 7 8 9 10 11; do echo > $i; done'], app);
+  assert.deepEqual((await node.json(['show', 'last'], app)).outputs, [{ path: 'deps/', bytes: 11, files: 11 }]);
+  const task = await node.json(
+    ['run', 'shell', 'mkdir out; printf model > out/a.pt; printf "" > "out/b é.pt"; chmod +x out/a.pt'],
+    app,
+  );
+  assert.deepEqual(task.outputs, [
+    { path: 'out/a.pt', bytes: 5 },
+    { path: 'out/b é.pt', bytes: 0 },
+  ]);
+  assert.match((await node.cli(['show', 'last'], app)).stdout, /out\/a\.pt \(5 B\)/);
+
+  app.write('out/b é.pt', 'mine');
+  const fetch = async (...more) => {
+    const { code, stdout } = await node.cli(['fetch', task.id, ...more, '--json'], app);
+    return [
+      code,
+      JSON.parse(stdout)
+        .files?.map(({ path, outcome }) => `${path}: ${outcome}`)
+        .sort(),
+    ];
+  };
+  assert.deepEqual(await fetch('**/*.pt'), [1, ['out/a.pt: copied', 'out/b é.pt: in the way']]);
+  assert.deepEqual(
+    [app.read('out/a.pt'), app.read('out/b é.pt'), statSync(join(app.cwd, 'out/a.pt')).mode & 0o100],
+    ['model', 'mine', 0o100],
+  );
+  assert.deepEqual(await fetch('out/a.pt'), [0, ['out/a.pt: already here']]);
+
+  // A later task in the same slot replaces one of them, which is then no longer this task's to fetch.
+  await node.cli(['run', 'shell', 'printf later > out/a.pt'], app);
+  assert.deepEqual(await fetch('out', '--to', tempDir()), [0, ['out/b é.pt: copied']]);
+});
+
+test('fetch works during a task, resumes after the executor goes away, and checks what it already had', async () => {
+  const [node, executor] = await hop();
+  const app = makeProject(IGNORE);
+  const [made, go] = [node.signal('made'), node.signal('go')];
+  const steps = script(
+    { shell: 'mkdir out; head -c 80000000 /dev/urandom > out/big; echo 1 > out/log' },
+    { mark: made.path },
+    { wait: go.path },
+  );
+  const { id } = await node.json(['run', 'bot', steps, '--detach'], app);
+  await made.raised();
+  await node.cli(['fetch', id, 'out/log'], app);
+  assert.equal(app.read('out/log'), '1\n');
+  go.raise();
+  const { directory } = await node.finished(id);
+
+  for (const spoil of [false, true]) {
+    const to = join(tempDir(), 'out');
+    mkdirSync(to);
+    const fetching = node.launch(['fetch', id, 'out/big', '--to', join(to, '..')]);
+    const part = await until('the first bytes', () =>
+      readdirSync(to).find((name) => statSync(join(to, name)).size > 0),
+    );
+    await executor.kill();
+    await until('the wait to be shown', () => fetching.stderr.includes('Waiting for b'));
+    if (spoil) writeFileSync(join(to, part), 'not what the executor holds');
+    await executor.start();
+    assert.equal((await fetching.done).code, 0, fetching.stderr);
+    assert.deepEqual(readdirSync(to), ['big']);
+    assert.ok(readFileSync(join(to, 'big')).equals(readFileSync(join(directory, 'out/big'))));
+  }
+});
+
+test('fetch cannot be led outside the slot', async () => {
+  const [node, executor] = await hop();
+  const { id, directory } = await node.json(['run', 'shell', 'mkdir out'], makeProject(IGNORE));
+  symlinkSync(executor.home, join(directory, 'out/home'));
+  symlinkSync(join(executor.home, 'config.yaml'), join(directory, 'out/config'));
+  const to = tempDir();
+  for (const glob of [
+    'out/**',
+    'out/home/config.yaml',
+    'out/config',
+    '../../state/*',
+    join(executor.home, '*'),
+    '.git/HEAD',
+  ]) {
+    assert.notEqual((await node.cli(['fetch', id, glob, '--to', to])).code, 0, glob);
+  }
+  assert.deepEqual(readdirSync(to), []);
+  for (const path of ['out/config', 'out/home/config.yaml', '../../state/task']) {
+    await assert.rejects(node.client.open(`/api/tasks/${id}/file?path=${path}&offset=0&bytes=9`), ({ code }) =>
+      /forbidden|bad_request/.test(code),
+    );
+  }
+});
+
+for (const [agent, prompt] of Object.entries({
+  shell: 'sleep 600 & echo up; exit 3',
+  bot: script({ daemon: 'sleep 600' }, { say: 'up\n' }),
+})) {
+  test(
+    `--keep holds the slot and what runs in it until cancel, for ${agent}`,
+    async () => {
+      const [node] = await hop();
+      const app = makeProject(IGNORE);
+      const sleepers = (directory) =>
+        processesIn(directory).filter((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8') === 'sleep\u0000600\u0000');
+      const kept = await node.json(['run', agent, prompt, '--keep'], app);
+      assert.deepEqual([kept.kept, kept.reply, kept.exit_code], [true, 'up\n', agent === 'shell' ? 3 : null]);
+      assert.notEqual((await node.json(['run', agent, 'true'], app)).directory, kept.directory);
+      assert.equal((await node.json(['run', agent, 'true', '--continue', kept.id], app)).directory, kept.directory);
+      assert.equal(sleepers(kept.directory).length, 1);
+
+      assert.equal((await node.json(['cancel', kept.id])).kept, false);
+      assert.deepEqual(processesIn(kept.directory), []);
+      assert.equal((await node.json(['run', agent, 'true'], app)).directory, kept.directory);
+    },
+    { needs: { '/proc': existsSync('/proc/self') } },
+  );
+}
+
+test('--continue --now interrupts the turn and keeps its edits', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: '' });
+  const began = node.signal('began');
+  const first = await node.json(
+    [
+      'run',
+      'bot',
+      script({ write: 'file', text: 'half' }, { mark: began.path }, { wait: node.signal('never').path }),
+      '--detach',
+    ],
+    app,
+  );
+  await began.raised();
+  const second = await node.json(
+    ['run', 'bot', script({ shell: 'printf " done" >> file' }, { whoami: true }), '--continue', 'last', '--now'],
+    app,
+  );
+  assert.deepEqual(
+    [(await node.finished(first.id)).state, JSON.parse(second.reply).history.length, app.read('file')],
+    ['canceled', 2, 'half done'],
+  );
+});
+
+test('a follow-up that rewrites the same line applies cleanly after the result that it was built on', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: '0' });
+  const run = (text, ...more) => node.json(['run', 'bot', script({ write: 'file', text }), '--no-apply', ...more], app);
+  const [first, second] = [await run('1'), await run('2', '--continue', 'last')];
+  const after = async (...args) => [(await node.cli(args)).code, app.read('file')];
+  assert.deepEqual(
+    [await after('apply', second.id), await after('undo', first.id), await after('undo', second.id)],
+    [
+      [0, '2'],
+      [2, '2'],
+      [0, '0'],
+    ],
+  );
+  assert.deepEqual(
+    [await after('apply', first.id), await after('apply', second.id), await after('undo', second.id)],
+    [
+      [0, '1'],
+      [0, '2'],
+      [0, '1'],
+    ],
+  );
+  assert.equal((await node.api(`/api/tasks/${first.id}`)).changes.status, 'applied');
+});
+
+test.run();
