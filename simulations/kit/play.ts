@@ -1,0 +1,29 @@
+// Plays one scenario: play.ts NAME SEED [quick]. The exit code says whether it held.
+import { once } from 'node:events';
+import { setTimeout as pause } from 'node:timers/promises';
+import { withCleanUp } from '../../test/support/suite.ts';
+import { SCENARIOS } from './catalogue.ts';
+import { Network } from './network.ts';
+import { World } from './world.ts';
+
+const LOG_LINES = 12;
+const [name, seed, quick] = process.argv.slice(2);
+const { play, minutes = 2 } = SCENARIOS[name];
+
+await withCleanUp(async () => {
+  const world = new World(await Network.create(), `${name} ${seed}`, Boolean(quick));
+  const cutShort = Promise.race([
+    pause(minutes * 60_000, `not done in ${minutes} minutes`),
+    once(process, 'SIGINT').then(() => 'interrupted'),
+  ]);
+  await Promise.race([play(world), cutShort.then((why) => Promise.reject(new Error(why)))]).catch((error) => {
+    for (const node of world.machines) {
+      for (const line of node.log().trimEnd().split('\n').slice(-LOG_LINES)) console.log(`${node.name}: ${line}`);
+    }
+    throw error;
+  });
+}).catch((error) => {
+  console.log(error.stack);
+  process.exitCode = 1;
+});
+process.exit();

@@ -1,0 +1,128 @@
+// Tasks between five nodes, while nodes are killed, frozen and cut off at random.
+import assert from 'node:assert/strict';
+import { setTimeout as pause } from 'node:timers/promises';
+import { script } from '../../test/support/nodes.ts';
+import { makeProject } from '../../test/support/project.ts';
+import { until } from '../../test/support/suite.ts';
+import { allLinked } from '../kit/machine.ts';
+import { assertSameLog } from '../kit/work.ts';
+
+const SEND_EVERY_MS = 80;
+const TREE_EVERY = 10;
+const CHUNKS = 20;
+const REPLY = Array.from({ length: CHUNKS }, (_, index) => `${index},`).join('');
+
+const FAULTS = {
+  kills: async (_, victim) => victim.kill().then(() => () => victim.start()),
+  freezes(_, victim) {
+    victim.freeze();
+    return () => victim.thaw();
+  },
+  partitions(world, victim) {
+    const side = [victim, world.pick(world.machines)];
+    const rest = world.machines.filter((node) => !side.includes(node));
+    world.network.partition(side, rest);
+    return () => world.network.heal();
+  },
+};
+
+async function disturb(world, isOver) {
+  const counts = { kills: 0, freezes: 0, partitions: 0 };
+  while (!isOver()) {
+    const kind = world.pick(['kills', 'kills', 'kills', 'partitions', 'partitions', 'freezes']);
+    const victim = world.pick(world.machines);
+    victim.killed ||= kind === 'kills';
+    const mend = await FAULTS[kind](world, victim);
+    counts[kind]++;
+    await pause(world.between(100, kind === 'kills' ? 1500 : 6000));
+    await mend();
+    await pause(world.between(100, 1000));
+  }
+  return counts;
+}
+
+/** Sends until some node says that it has the task. One that died without saying may have kept its own as well. */
+async function send(world, number, { origins, address, app }) {
+  for (const origin of origins) {
+    const starts = origin.signal(`starts-${number}-${origin.name}`);
+    const work = app ? { write: `file-${number}`, text: 'x' } : { shell: 'sleep 0.1' };
+    const prompt = script({ mark: starts.path }, { chunks: CHUNKS }, work, { say: `#${number}` });
+    const task = await origin.submit(address, prompt, { workspace: app?.cwd }).catch((error) => {
+      if (error.code !== 'node_down') throw error;
+    });
+    if (task) return { id: task.id, origin, starts, number, app };
+  }
+  throw new Error(`None of the ${world.machines.length} nodes took task ${number}.`);
+}
+
+async function check(world, { id, origin, starts, number, app }) {
+  const task = await origin.api(`/api/tasks/${id}`);
+  const executor = world.machines.find(({ name }) => name === task.node);
+  const about = JSON.stringify(task);
+  if (task.state === 'completed') {
+    assert.deepEqual([task.reply, starts.count()], [`${REPLY}#${number}`, 1], about);
+    if (app) assert.deepEqual(task.changes.files, [{ path: `file-${number}`, change: 'added' }]);
+  } else {
+    assert.deepEqual([task.state, task.error?.code, executor.killed], ['failed', 'node_stopped', true], about);
+    assert.ok(starts.count() <= 1, `started twice: ${about}`);
+  }
+  await assertSameLog(origin, executor, id);
+  for (const other of world.machines) {
+    if (other === origin || other === executor || !other.held.has(id)) continue;
+    assert.deepEqual(
+      (await other.events(id)).map(({ state }) => state),
+      ['rejected'],
+      `${other.name} also had ${about}`,
+    );
+  }
+  return task;
+}
+
+async function churn(world, count) {
+  const pool = { mesh: { labels: ['pool'] } };
+  const nodes = await world.mesh({ a: pool, b: pool, c: pool, d: pool, e: pool });
+  const app = makeProject({ readme: 'x' });
+  const plans = Array.from({ length: count }, (_, number) => {
+    const first = world.between(0, nodes.length - 1);
+    const address = world.pick(['bot@pool', `bot@${world.pick(nodes).name}`]);
+    return {
+      origins: [...nodes.slice(first), ...nodes.slice(0, first)],
+      address,
+      app: number % TREE_EVERY ? null : app,
+    };
+  });
+
+  const sending = [];
+  const feed = async () => {
+    for (const [number, plan] of plans.entries()) {
+      sending.push(send(world, number, plan));
+      await pause(SEND_EVERY_MS);
+    }
+  };
+  const [faults] = await Promise.all([disturb(world, () => sending.length === count), feed()]);
+  const sent = await Promise.all(sending);
+  await allLinked(nodes);
+  const idle = (node) =>
+    until(`${node.name} to have no open task`, async () => (await node.api('/api/status')).tasks.open === 0, 120_000);
+  await world.timed('all ended after the last fault', Promise.all(nodes.map(idle)));
+
+  for (const node of nodes) node.held = new Set((await node.api('/api/tasks?limit=10000')).map(({ id }) => id));
+  const tasks = [];
+  for (const each of sent) tasks.push(await check(world, each));
+  const some = (test) => tasks.filter(test).length;
+  world.note(
+    Object.entries(faults)
+      .map(([kind, times]) => `${times} ${kind}`)
+      .join(', '),
+  );
+  world.note(`${count} tasks, ${some(({ node, origin }) => node !== origin)} of them on a peer`);
+  world.note(
+    `${some(({ error }) => !error)} completed, ${some(({ error }) => error)} failed as their executor was killed`,
+  );
+  world.note('none lost, started twice or stuck, and all logs equal');
+}
+
+export const scenarios = {
+  'churn-short': { alone: true, minutes: 4, play: (world) => churn(world, 150) },
+  churn: { slow: true, alone: true, minutes: 8, play: (world) => churn(world, 1000) },
+};
