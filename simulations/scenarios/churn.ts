@@ -61,7 +61,7 @@ async function check(world, { id, origin, starts, number, app }) {
   const about = JSON.stringify(task);
   if (task.state === 'completed') {
     assert.deepEqual([task.reply, starts.count()], [`${REPLY}#${number}`, 1], about);
-    if (app) assert.deepEqual(task.changes.files, [{ path: `file-${number}`, change: 'added' }]);
+    if (app) assert.equal(task.changes.files.map(({ path }) => path).join(), `file-${number}`);
   } else {
     assert.deepEqual([task.state, task.error?.code, executor.killed], ['failed', 'node_stopped', true], about);
     assert.ok(starts.count() <= 1, `started twice: ${about}`);

@@ -32,9 +32,10 @@ export const scenarios = {
   'three-commands': {
     async play(world) {
       const [laptop, desktop] = [await newMachine(world, 'laptop'), await newMachine(world, 'desktop')];
+      // The scripted agent, under a name that a node with no config looks for.
       copyFileSync(AGENT, join(desktop.bin, 'agent.mjs'));
       const adapter = '#!/usr/bin/env node\nimport("./agent.mjs")';
-      writeFileSync(join(desktop.bin, 'claude-agent-acp'), adapter, { mode: 0o755 });
+      writeFileSync(join(desktop.bin, 'gemini'), adapter, { mode: 0o755 });
       const app = makeProject({ test: 'flaky\n' });
       app.write('notes', 'uncommitted\n');
 
@@ -45,14 +46,14 @@ export const scenarios = {
         const code = invite.stdout.trim().split(' ').at(-1);
         assert.match((await desktop.cli(['join', code])).stdout, /^Joined laptop/);
         const prompt = script({ shell: 'cat notes' }, { write: 'test', text: 'steady\n' });
-        return laptop.cli(['run', 'claude@desktop', prompt], app);
+        return laptop.cli(['run', 'gemini@desktop', prompt], app);
       };
       const { code, stdout, stderr } = await world.timed('from two empty homes to an applied result', type());
       assert.deepEqual([code, stdout, app.read('test')], [0, 'uncommitted\n', 'steady\n'], stderr);
 
       for (const node of [laptop, desktop]) await node.cli(['down']);
       for (const node of [laptop, desktop]) await node.cli(['up', '--detach']);
-      assert.equal((await laptop.cli(['run', 'claude', 'again'])).stdout, 'echo: again\n');
+      assert.equal((await laptop.cli(['run', 'gemini', 'again'])).stdout, 'echo: again\n');
     },
   },
 

@@ -62,18 +62,35 @@ export const scenarios = {
     },
   },
 
+  'changed-address-relayed': {
+    async play(world) {
+      const [, desktop, laptop] = await world.mesh({ vm: {}, desktop: { nat: true }, laptop: { nat: true } });
+      const task = await startCounting(laptop, 'sh@desktop');
+      for (const mover of [laptop, desktop]) {
+        mover.host.sh(
+          'ip -4 addr flush dev eth0; ip addr add 192.168.1.3/24 dev eth0; ip route add default via 192.168.1.1',
+        );
+        await world.timed(`a task runs after the ${mover.name} moves`, assertRuns(laptop, 'sh@desktop'), BACK_WITHIN);
+      }
+      await task.finish(desktop);
+    },
+  },
+
   'sleep-and-wake': {
     slow: true,
     async play(world) {
-      const [desktop, laptop] = await world.mesh({ desktop: {}, laptop: { nat: true } });
+      const [vm, desktop, laptop] = await world.mesh({ vm: {}, desktop: { nat: true }, laptop: { nat: true } });
       const task = await startCounting(laptop, 'sh@desktop');
       laptop.freeze();
-      world.network.partition([laptop], [desktop]);
-      // Long enough for the desktop to close the link, which the laptop never hears.
+      world.network.partition([laptop], [vm]);
+      // Long enough for the others to close their links, which the laptop never hears.
       await pause(35_000);
       world.network.heal();
       laptop.thaw();
-      await world.timed('a task runs after waking', assertRuns(laptop, 'sh@desktop'), BACK_WITHIN);
+      await Promise.all([
+        world.timed('a task runs on a direct peer after waking', assertRuns(laptop, 'sh@vm'), BACK_WITHIN),
+        world.timed('and on a relayed one', assertRuns(laptop, 'sh@desktop'), BACK_WITHIN),
+      ]);
       await task.finish(desktop);
     },
   },

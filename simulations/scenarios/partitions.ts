@@ -16,7 +16,8 @@ const midTransfer = (outward) => ({
     const task = await startHauling(origin, 'sh@executor', sizes);
     await receiver.sees(sender.name, false);
     world.note(`cut after ${kib} of ${TREE_KIB} KiB`);
-    await world.separate(origin, executor);
+    world.network.partition([origin], [executor]);
+    await sender.sees(receiver.name, false);
     assert.equal(task.starts.count(), outward ? 0 : 1);
     assert.equal((await origin.api(`/api/tasks/${task.id}`)).state, outward ? 'submitted' : 'working');
     await world.reunite(origin, executor);

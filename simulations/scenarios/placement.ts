@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { until } from '../../test/support/suite.ts';
+import { setTimeout as pause } from 'node:timers/promises';
 import { AGENTS } from '../kit/machine.ts';
 import { assertSameLog, says, startCounting } from '../kit/work.ts';
 
@@ -23,8 +23,7 @@ export const scenarios = {
       await origin.sees('c', false);
       // Work that the origin did not send counts too, once a ping has told of it.
       for (let count = 0; count < 6; count++) await a.submit('sh', prompt);
-      const pinged = Date.now() + 2500;
-      await until('two pings', () => Date.now() > pinged);
+      await pause(2500);
       assert.deepEqual(await burst('sh', 3), ['b', 'b', 'b']);
 
       const unknown = await world.timed('an unknown address fails', origin.cli(['run', 'sh@nowhere', 'true']));
@@ -84,13 +83,33 @@ export const scenarios = {
       await says(watcher, /lost is gone\. Starting again on sh@spare/);
       assert.equal((await origin.api(`/api/tasks/${patient.id}`)).node, 'lost');
 
-      world.network.heal();
+      await world.reunite(origin, lost);
       await patient.finish(lost);
       await origin.task(task.id, ({ changes }) => changes);
       assert.match((await origin.cli(['diff', task.id])).stdout, /^\+\d+$/m);
       assert.match((await origin.cli(['apply', task.id])).stderr, /replaced this one/);
       assert.equal(task.app.read('count'), '');
       assert.equal((await origin.json(['apply', superseded_by])).changes.status, 'applied');
+    },
+  },
+
+  'retry-origin-offline': {
+    slow: true,
+    async play(world) {
+      const [origin, ...pool] = await world.mesh({ origin: {}, a: GPU, b: GPU });
+      const task = await startCounting(origin, 'sh@gpu', { retry: true });
+      const { node } = await origin.api(`/api/tasks/${task.id}`);
+      const [executor, spare] = node === 'a' ? pool : pool.reverse();
+      world.network.partition([origin], pool);
+      await origin.sees(executor.name, false);
+      await pause((RETRY_AFTER + 1) * 1000);
+      // The origin returns to the network, and happens to find the other node first.
+      executor.freeze();
+      world.network.heal();
+      await origin.sees(spare.name);
+      await pause(1000);
+      executor.thaw();
+      await task.finish(executor);
     },
   },
 };
