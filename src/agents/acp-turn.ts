@@ -5,7 +5,8 @@ import type { AcpProcess } from './acp-process.ts';
 import { setModel } from './models.ts';
 import type { Session } from './sessions.ts';
 import { LONGEST_TIMER_MS, orAbort, type Turn } from './turn.ts';
-import { workspaceInstructions } from './workspace-settings.ts';
+import type { Running } from './warm.ts';
+import { findAutoloads, workspaceInstructions } from './workspace-settings.ts';
 
 // Real agents stop within 60 ms. The wait lets them save the conversation before their process is ended.
 const CANCEL_GRACE_MS = 1000;
@@ -30,10 +31,7 @@ export async function runPrompt(turn: Turn): Promise<void> {
   };
   silence = setTimeout(onSilence, Math.min(agent.idle_timeout, LONGEST_TIMER_MS));
   try {
-    const connecting = warm.connect(agent, turn.limits, (stop) =>
-      turn.spawn({ command: agent.command, args: agent.args, cwd: site.boundary }, stop),
-    );
-    const { process, sessions } = await orAbort(connecting, signal);
+    const { process, sessions } = await orAbort(connect(turn), signal);
     const session = await orAbort(sessions.open(turn), signal);
     session.onClose = site.tidy;
     if (turn.session !== undefined && turn.session !== session.id) {
@@ -61,10 +59,32 @@ export async function runPrompt(turn: Turn): Promise<void> {
   }
 }
 
+async function connect(turn: Turn): Promise<Running> {
+  const { task, agent, site, warm } = turn;
+  const found = findAutoloads(agent.preset, site.boundary, turn.cwd);
+  const ownIndex = Boolean(task.spec.tree);
+  // Each task gets a new git index, in which hidden files are marked as the process starts.
+  const afresh = ownIndex && found.length > 0 && !found.some(({ shown }) => shown);
+  const identities = found.map(({ identity }) => identity);
+  if (!(await warm.shieldFrom(identities, afresh))) {
+    await warm.retire();
+    throw new MeshError(
+      'agent_failed',
+      `${found[0]?.path} appeared while ${agent.name} was busy, and only a new process can be kept from it. Run the task again.`,
+    );
+  }
+  turn.control.signal.throwIfAborted();
+  const launch = { command: agent.command, args: agent.args, cwd: site.boundary, autoloads: { found, ownIndex } };
+  return warm.connect(agent, turn.limits, (stop) => turn.spawn(launch, stop));
+}
+
 async function prompt(turn: Turn, process: AcpProcess, session: Session): Promise<void> {
   const { agent, desk, control } = turn;
   control.signal.throwIfAborted();
-  const text = (session.id === turn.session ? '' : workspaceInstructions(agent.preset, turn.cwd)) + turn.prompt;
+  const text =
+    (session.id === turn.session
+      ? ''
+      : workspaceInstructions(agent.preset, turn.site.root, turn.cwd, turn.warm.shielded)) + turn.prompt;
   if (text !== turn.prompt) turn.output.event({ type: 'prompt', prompt: turn.secrets.mask(text) });
   const prompting = process.request('session/prompt', {
     sessionId: session.id,

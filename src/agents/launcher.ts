@@ -12,6 +12,7 @@ import type { Environment } from '../config/presets.ts';
 import { findProgram } from '../config/program.ts';
 import type { ConfigFile } from '../config/schema.ts';
 import { agentEnvironment } from '../policy/environment.ts';
+import { capMode } from '../policy/permissions.ts';
 import { realPaths } from '../policy/sandbox-paths.ts';
 import { interpreterOf, ProgramFiles, versionManagers } from '../policy/sandbox-programs.ts';
 import { hiddenDirectories, type Mount, type Rule, sandboxRules } from '../policy/sandbox-rules.ts';
@@ -21,7 +22,7 @@ import { prepareMount } from './mount-points.ts';
 import { type GitIdentity, PNPM_STORE, PrivateHome } from './private-home.ts';
 import { findSandbox, type Sandbox } from './sandbox-trial.ts';
 import { type Launch, startBare } from './start-process.ts';
-import { autoloadedPaths } from './workspace-settings.ts';
+import { type Autoloads, afterSkipping, coverAutoloads } from './workspace-settings.ts';
 
 export interface LauncherOptions {
   nodeHome: string;
@@ -48,6 +49,7 @@ export interface SpawnOptions {
   mounts: Mount[];
   /** Keeps what the command started alive after it exits. See linger.ts. */
   linger?: string | undefined;
+  autoloads?: Autoloads;
   /** The project's. */
   env: Environment;
 }
@@ -98,8 +100,20 @@ export class Launcher {
         message: `The agent ${agent.name} is unrestricted: it can read and change all that you can, the node's tokens included. Remove agents.${agent.name}.trust to confine it.`,
       });
     }
+    const sandbox = typeof found === 'string' ? undefined : found;
     const identity = { name: name || 'a2a-mesh agent', email: email || 'agent@a2a-mesh.invalid' };
-    return new Launcher(options, typeof found === 'string' ? undefined : found, identity);
+    const launcher = new Launcher(options, sandbox, identity);
+    for (const agent of agents) {
+      const mode = capMode(undefined, agent, launcher.confines(agent));
+      if (mode === agent.permissions) continue;
+      const why = agent.max_permissions ? 'that is its max_permissions' : 'it has no sandbox';
+      health.report({
+        code: `lowered_permissions:${agent.name}`,
+        severity: 'warning',
+        message: `The agent ${agent.name} runs in ${mode} mode, not ${agent.permissions}, because ${why}. To allow more, set agents.${agent.name}.max_permissions: ${agent.permissions}.`,
+      });
+    }
+    return launcher;
   }
 
   /** Whether the agent runs under an OS sandbox that passed its trial. */
@@ -115,7 +129,8 @@ export class Launcher {
     const { agent, args, cwd } = request;
     const sandbox = this.confines(agent) ? this.sandbox : undefined;
     const home = this.#home(agent, request.project);
-    const env = this.#environment(request, home.path);
+    const { hidden, exposed } = coverAutoloads(agent, request.autoloads?.found ?? [], sandbox !== undefined);
+    const env = this.#environment(request, home.path, exposed);
     const program = programOf(request, env);
     if (!existsSync(cwd)) {
       throw new MeshError('bad_config', `${cwd} is not there. Create it, or correct agents.${agent.name}.working_dir.`);
@@ -131,10 +146,14 @@ export class Launcher {
     const mounts = request.mounts.map((mount) => prepareMount(mount, request.writable, way));
     const settings = home.prepare(sandbox !== undefined, this.identity);
     const launch: Launch = { program, args, cwd, env, cleanUp: home.shareLogin() };
-    const started = request.linger ? { ...launch, ...lingering(request.linger, [program, ...args]) } : launch;
+    const started = { ...launch };
+    if (request.linger) Object.assign(started, lingering(request.linger, [program, ...args]));
+    else if (hidden.length > 0 && request.autoloads?.ownIndex) {
+      Object.assign(started, afterSkipping(hidden, [program, ...args]));
+    }
     try {
       if (!sandbox) return await startBare(started);
-      const rules = this.#rules(launch, {
+      const rules = this.#rules(launch, hidden, {
         ...request,
         writable: [...request.writable, home.path],
         readable: [...request.readable, ...settings],
@@ -162,7 +181,7 @@ export class Launcher {
     return new PrivateHome(directory, this.#userHome, agent.preset, this.options.log);
   }
 
-  #environment({ agent, env, cwd }: SpawnOptions, home: string): Environment {
+  #environment({ agent, env, cwd }: SpawnOptions, home: string, exposed: string[]): Environment {
     const ownTmp = this.confines(agent) && this.sandbox?.hasBindMounts;
     const defaults = {
       ...versionManagers(this.#userHome, process.env),
@@ -179,11 +198,12 @@ export class Launcher {
       defaults,
       project: env,
       cwd,
+      exposed,
       tokens: this.options.tokens(),
     });
   }
 
-  #rules({ program, env, cwd }: Launch, { agent, writable, readable, mounts }: SpawnOptions): Rule[] {
+  #rules({ program, env }: Launch, hidden: string[], { agent, writable, readable, mounts }: SpawnOptions): Rule[] {
     const { nodeHome, configFile, config } = this.options;
     const userHome = this.#userHome;
     const files = new ProgramFiles({
@@ -202,12 +222,7 @@ export class Launcher {
     return sandboxRules({
       trust: agent.trust === 'workspace' ? 'workspace' : 'sandboxed',
       userHome,
-      secrets: [
-        nodeHome,
-        ...(configFile ? [configFile] : []),
-        ...config.sandbox.blacklist,
-        ...autoloadedPaths(agent.preset, cwd),
-      ],
+      secrets: [nodeHome, ...(configFile ? [configFile] : []), ...config.sandbox.blacklist, ...hidden],
       writable,
       readable,
       allowedRoots: config.sandbox.allowed_roots,

@@ -3,6 +3,7 @@ import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
 import { parse } from 'unbash';
 import { z } from 'zod';
+import { MESH_SERVER, MESH_TOOLS } from '../config/mesh-tools.ts';
 import { type Action, MAX_COMMAND } from '../policy/action.ts';
 
 export interface ToolDescription {
@@ -30,6 +31,9 @@ const metaSchema = z
     'gemini-cli': maybe(z.object({ mcp: z.object({ server_name: z.string(), tool_name: z.string() }) })),
   })
   .catch({});
+type Meta = z.output<typeof metaSchema>;
+/** opencode gives no server, only a title of `SERVER_TOOL`. */
+const INERT_NAMES = ['todowrite', ...MESH_TOOLS.map((tool) => `${MESH_SERVER}_${tool}`)];
 const record = z.record(z.string(), z.unknown());
 
 /**
@@ -71,11 +75,10 @@ export function describeToolCall(call: ToolCallUpdate): ToolDescription {
 
 function actionOf(call: ToolCallUpdate, title: string, input: Input, whole: string | undefined): Action {
   const meta = metaSchema.parse(call._meta);
-  const served = meta['gemini-cli']?.mcp;
-  const name = served ? `${served.server_name}_${served.tool_name}` : (call.name ?? meta.toolName ?? title);
-  const tool = { kind: 'other', name: name.replace(/^mcp__(.+?)__/, '$1_'), input: whole } as const;
-  if (meta.is_mcp_tool_call) return { ...tool, name: `${input.server}_${input.tool}` };
-  if (served || name.startsWith('mcp__')) return tool;
+  const name = call.name ?? meta.toolName ?? title;
+  const tool = { kind: 'other', name, input: whole } as const;
+  const served = servedBy(call.name ?? meta.toolName, meta, input);
+  if (served) return { ...tool, name: served.join('_'), inert: isMeshTool(...served) };
 
   const diffs = diffsOf(call);
   const given = [input.file_path, input.filepath, input.filePath, input.notebook_path, input.path];
@@ -106,9 +109,21 @@ function actionOf(call: ToolCallUpdate, title: string, input: Input, whole: stri
     case 'switch_mode':
       return { ...tool, doubt: "changes the agent's own mode, which may stop it asking" };
     default:
-      return outsideDirectory(call, title, input) ?? { ...tool, inert: name === 'todowrite' };
+      return outsideDirectory(call, title, input) ?? { ...tool, inert: INERT_NAMES.includes(name) };
   }
 }
+
+/** The MCP server and tool, from what the agent says of a call. A title will not do: a model writes some of those. */
+function servedBy(name: string | undefined, meta: Meta, input: Input): [string, string] | undefined {
+  if (meta.is_mcp_tool_call) return [`${input.server}`, `${input.tool}`];
+  const gemini = meta['gemini-cli']?.mcp;
+  if (gemini) return [gemini.server_name, gemini.tool_name];
+  const [, server, tool] = /^mcp__(.+?)__(.+)$/s.exec(name ?? '') ?? [];
+  return server && tool ? [server, tool] : undefined;
+}
+
+/** These need no approval, since the node judges each delegation itself. */
+const isMeshTool = (server: string, tool: string) => server === MESH_SERVER && MESH_TOOLS.some((own) => own === tool);
 
 /** opencode asks about leaving its directory, and then about the call. An MCP tool's arguments cannot set a title. */
 function outsideDirectory(call: ToolCallUpdate, title: string, input: Input): Action | undefined {

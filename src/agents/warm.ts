@@ -21,6 +21,7 @@ export class Warm {
   #child: Promise<Child> | undefined;
   #starting: Promise<Running> | undefined;
   #running: Running | undefined;
+  #shieldedFrom: string[] = [];
   /** Commands that `--keep` left running in the slot. */
   readonly #lingering = new Set<Child>();
   readonly #predecessorEnded: Promise<void> | undefined;
@@ -44,6 +45,10 @@ export class Warm {
     return this.#users === 0;
   }
 
+  get shielded(): boolean {
+    return this.#shieldedFrom.length > 0;
+  }
+
   hold(): this {
     this.#users++;
     return this;
@@ -62,6 +67,22 @@ export class Warm {
       throw error;
     });
     return this.#starting;
+  }
+
+  /**
+   * A process is shielded only from the workspace settings that were there at its start. This ends one that has not
+   * met all of `settings`, so that `connect` starts another. It returns false if other tasks are using that process.
+   */
+  async shieldFrom(settings: string[], afresh: boolean): Promise<boolean> {
+    if (this.#starting && !afresh && settings.every((each) => this.#shieldedFrom.includes(each))) return true;
+    if (this.#starting && this.#users > 1) return false;
+    if (!this.#starting) this.#shieldedFrom = settings;
+    else {
+      const running = this.#running;
+      [this.#starting, this.#running, this.#shieldedFrom, this.spawned] = [undefined, undefined, settings, false];
+      await running?.process.child.kill();
+    }
+    return true;
   }
 
   adopt(child: Child): void {

@@ -1,8 +1,26 @@
 // A workspace may hold an agent's instructions, which should reach the model, and its hooks, which must not run.
-import { join } from 'node:path';
-import type { Preset } from '../config/presets.ts';
-import { routeTo } from '../policy/sandbox-paths.ts';
+import { lstatSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { MeshError } from '../base/errors.ts';
+import type { AgentConfig } from '../config/agents.ts';
+import type { AutoloadRule, Preset } from '../config/presets.ts';
+import { isWithin, routeTo } from '../policy/sandbox-paths.ts';
 import { readPlainFile } from './guarded-directory.ts';
+
+/** Something in a workspace from which the agent would take code or settings. */
+export interface Autoload {
+  path: string;
+  real: string;
+  shown: boolean;
+  /** Changes when the file is replaced, which also takes away whatever a sandbox had put over it. */
+  identity: string;
+}
+
+export interface Autoloads {
+  found: Autoload[];
+  /** The node made the task's git repository, so its index may be changed. */
+  ownIndex: boolean;
+}
 
 function readBeside(directory: string, name: string): string | undefined {
   const [real, root] = [routeTo(join(directory, name))?.real, routeTo(directory)?.real];
@@ -12,19 +30,74 @@ function readBeside(directory: string, name: string): string | undefined {
 }
 
 /** Text to send before a conversation's first prompt. It is empty if the agent reads its instructions by itself. */
-export function workspaceInstructions(preset: Preset | undefined, cwd: string): string {
-  const sections = (preset?.instructions ?? []).flatMap((name) => {
-    const text = readBeside(cwd, name)?.trim();
-    return text ? `This project's instructions, from ${name}:\n\n${text}\n\n` : [];
+export function workspaceInstructions(
+  preset: Preset | undefined,
+  root: string,
+  cwd: string,
+  shielded: boolean,
+): string {
+  if (preset?.distrust === 'what it sees' && !shielded) return '';
+  const files = levels(root, cwd).flatMap((at) => (preset?.instructions ?? []).map((name) => [at, name] as const));
+  const sections = files.flatMap(([directory, name]) => {
+    const text = readBeside(directory, name)?.trim();
+    return text ? `This project's instructions, from ${join(directory, name)}:\n\n${text}\n\n` : [];
   });
   return sections.join('');
 }
 
-/** What the sandbox must hide, because the agent would run it unasked and has no switch against that. */
-export function autoloadedPaths(preset: Preset | undefined, cwd: string): string[] {
-  return (preset?.autoloads ?? []).flatMap(({ path, holding }) => {
-    const real = routeTo(join(cwd, path))?.real;
+/** The directories from `root` down to `cwd`. Agents look for a project's files in each. */
+function levels(root: string, cwd: string): string[] {
+  return cwd === root || !isWithin(cwd, root) ? [root] : [...levels(root, dirname(cwd)), cwd];
+}
+
+function candidates(preset: Preset | undefined, root: string, cwd: string): AutoloadRule[] {
+  return levels(root, cwd).flatMap((directory) =>
+    (preset?.autoloads ?? []).map((autoload) => ({ ...autoload, path: join(directory, autoload.path) })),
+  );
+}
+
+export function findAutoloads(preset: Preset | undefined, root: string, cwd: string): Autoload[] {
+  return candidates(preset, root, cwd).flatMap(({ path, holding, having, shown = false }) => {
+    if (having && !routeTo(join(path, having))) return [];
+    const real = routeTo(path)?.real;
     const text = real && holding && readPlainFile(real)?.text;
-    return real && (text === undefined || holding?.test(text)) ? real : [];
+    if (!real || (text !== undefined && !holding?.test(text))) return [];
+    const { ino, birthtimeMs } = lstatSync(real);
+    return { path, real, shown, identity: `${path} ${ino} ${birthtimeMs}` };
   });
+}
+
+/** Where the agent takes rules or code from, whether or not anything is there yet. */
+export function settingsOf(preset: Preset | undefined, home: string, root: string, cwd: string): string[] {
+  const { settings = [], cleared = [], files = {} } = preset ?? {};
+  return [
+    ...[...settings, ...cleared, ...Object.keys(files)].map((name) => join(home, name)),
+    ...candidates(preset, root, cwd).map(({ path }) => path),
+  ];
+}
+
+/** Sorts autoloads into those that the sandbox hides, and those that the agent can see and must be told to distrust. */
+export function coverAutoloads(
+  agent: AgentConfig,
+  found: Autoload[],
+  confined: boolean,
+): { hidden: string[]; exposed: string[] } {
+  if (confined && !found.some(({ shown }) => shown)) return { hidden: found.map(({ real }) => real), exposed: [] };
+  const exposed = found.map(({ path }) => path);
+  if (exposed.length > 0 && !agent.preset?.distrust && agent.max_permissions !== 'auto') {
+    throw new MeshError(
+      'forbidden',
+      `${agent.name} would run the code in ${exposed[0]} unasked, and has no sandbox to hide it. Give it one, or set agents.${agent.name}.max_permissions: auto.`,
+    );
+  }
+  return { hidden: [], exposed };
+}
+
+const SKIP_HIDDEN = `while [ "$1" != -- ]; do
+  git --literal-pathspecs ls-files -z -- "$1" | git update-index -z --skip-worktree --stdin; shift
+done </dev/null >/dev/null 2>&1; shift; exec "$@"`;
+
+/** Runs `argv` once git has been told not to take the hidden files for deleted, or `git commit -a` would drop them. */
+export function afterSkipping(hidden: string[], argv: string[]): { program: string; args: string[] } {
+  return { program: '/bin/sh', args: ['-c', SKIP_HIDDEN, 'sh', ...hidden, '--', ...argv] };
 }

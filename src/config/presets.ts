@@ -1,8 +1,19 @@
 // What the node knows about each well-known agent: how to start it, how to make it ask, and what it needs from home.
+import { dirname } from 'node:path';
 import { z } from 'zod';
 import { MeshError } from '../base/errors.ts';
 
 export type Environment = Record<string, string>;
+
+/** A path in a workspace from which an agent takes code or settings. The sandbox hides it, unless it is `shown`. */
+export interface AutoloadRule {
+  path: string;
+  /** A file counts only if it matches. */
+  holding?: RegExp;
+  /** A directory counts only if it has this entry. */
+  having?: string;
+  shown?: true;
+}
 
 export interface Preset {
   description: string;
@@ -18,12 +29,15 @@ export interface Preset {
   loginHint: string;
   /** The vendor's variables, which pass from the node's environment. */
   variables?: RegExp;
-  /** Variables that make the agent ask, given those that it has so far. */
-  enforce?: (environment: Environment, cwd: string) => Environment;
+  /** Variables that make the agent ask, given those that it has so far and the `autoloads` that it can see. */
+  enforce?: (environment: Environment, cwd: string, exposed: string[]) => Environment;
   /** Instruction files that the agent skips along with the workspace's settings, and that the node sends instead. */
   instructions?: string[];
-  /** Paths in a workspace from which the agent runs code, whatever it is told. A file counts only if it matches. */
-  autoloads?: { path: string; holding?: RegExp }[];
+  autoloads?: AutoloadRule[];
+  /** When `enforce` tells the agent to distrust a workspace. With none, it runs the `autoloads` that it can see. */
+  distrust?: 'always' | 'what it sees';
+  /** The agent's own method for adding an MCP server to a session, where it ignores those in `session/new`. */
+  addsServersBy?: `${string}/runtime-add`;
   /** Files that the node writes into the private HOME at each start. */
   files?: Record<string, string>;
   /** It runs commands in a bubblewrap of its own, which root cannot start inside another. */
@@ -85,15 +99,17 @@ const codex: Preset = {
   install: 'npm install -g @agentclientprotocol/codex-acp',
   loginHint: 'codex login',
   variables: /^(OPENAI_|AZURE_OPENAI_|CODEX_API_KEY$)/,
-  enforce: (environment, cwd) => ({
+  enforce: (environment, cwd, exposed) => ({
     INITIAL_AGENT_MODE: 'read-only',
     NO_BROWSER: '1',
     // The adapter trusts every directory that it has not been told about.
     CODEX_CONFIG: JSON.stringify({
       ...objectIn(environment, 'CODEX_CONFIG'),
-      projects: { [cwd]: { trust_level: 'untrusted' } },
+      projects: Object.fromEntries([cwd, ...exposed.map(dirname)].map((at) => [at, { trust_level: 'untrusted' }])),
     }),
   }),
+  autoloads: [{ path: '.codex', shown: true }],
+  distrust: 'always',
   instructions: ['AGENTS.md'],
   nestsSandbox: true,
   settings: under('.codex', 'config.toml', 'AGENTS.md', 'prompts'),
@@ -108,7 +124,10 @@ const gemini: Preset = {
   install: 'npm install -g @google/gemini-cli',
   loginHint: 'gemini',
   variables: /^(GEMINI_(API_KEY|MODEL)|GOOGLE_(API_KEY|GEMINI_|GENAI_|VERTEX_|CLOUD_))/,
-  enforce: () => ({ GEMINI_CLI_TRUST_WORKSPACE: 'false' }),
+  // Untrusted, it starts no MCP server. So it trusts a workspace in which it can see nothing to load.
+  enforce: (_environment, _cwd, exposed) => ({ GEMINI_CLI_TRUST_WORKSPACE: String(exposed.length === 0) }),
+  autoloads: [{ path: '.gemini' }, { path: '.env', shown: true }],
+  distrust: 'what it sees',
   files: {
     // This priority is above the user's `tools.allowed` and below their `tools.exclude`.
     '.gemini/policies/node.toml': [
@@ -174,6 +193,10 @@ const qwen: Preset = {
     }),
     '.qwen/node-folders.json': JSON.stringify({ '/': 'DO_NOT_TRUST' }),
   },
+  // It does not obey these, but it rewrites them in its newest format.
+  autoloads: [{ path: '.qwen', having: 'settings.json' }],
+  distrust: 'always',
+  addsServersBy: 'qwen/control/session/mcp/runtime-add',
   instructions: ['QWEN.md', 'AGENTS.md'],
   settings: under('.qwen', 'settings.json', 'QWEN.md', '.env', 'agents', 'commands', 'skills'),
   cleared: ['.qwen/extensions'],

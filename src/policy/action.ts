@@ -7,7 +7,7 @@ export type Action = { doubt?: string | undefined } & (
   | { kind: Access; paths: string[] /** Those of an edit's paths that it deletes. */; removed?: string[] }
   | { kind: 'execute'; command: string; cwd?: string | undefined }
   | { kind: 'fetch'; url?: string | undefined }
-  /** An `inert` tool, such as a to-do list, touches nothing outside the agent. */
+  /** An `inert` tool touches nothing outside the agent, as a to-do list, or is judged where it acts, as a mesh tool. */
   | { kind: 'other'; name: string; input?: string | undefined; inert?: boolean }
 );
 

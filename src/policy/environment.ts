@@ -25,15 +25,17 @@ export function agentEnvironment(options: {
   defaults: Environment;
   project: Environment;
   cwd: string;
+  /** The workspace's settings that the agent can see. */
+  exposed: string[];
   tokens: string[];
 }): Environment {
-  const { agent, inherited, defaults, project, cwd, tokens } = options;
+  const { agent, inherited, defaults, project, cwd, exposed, tokens } = options;
   const passed: Environment = {};
   for (const [name, value] of Object.entries(inherited)) {
     if (value !== undefined && passes(name, value, agent)) passed[name] = value;
   }
   const chosen = { ...passed, ...defaults, ...agent.env, ...project };
   const holdsToken = (value: string): boolean => tokens.some((token) => token && value.includes(token));
-  const entries = Object.entries({ ...chosen, ...agent.preset?.enforce?.(chosen, cwd) });
+  const entries = Object.entries({ ...chosen, ...agent.preset?.enforce?.(chosen, cwd, exposed) });
   return Object.fromEntries(entries.filter(([, value]) => !holdsToken(value)));
 }

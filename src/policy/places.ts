@@ -11,6 +11,8 @@ export interface Layout {
   writable: string[];
   /** The node's home and config file. `root` and `writable` may lie inside the home. */
   nodeData: string[];
+  /** Where the agent takes its rules and hooks from. By writing there it could stop itself asking. */
+  agentSettings?: string[];
   userHome: string;
   /** What `~` means to the agent. */
   agentHome: string;
@@ -37,6 +39,7 @@ export class Places {
   private readonly own: string[];
   private readonly nodeData: string[];
   private readonly secrets: string[];
+  private readonly settings: string[];
   private readonly temporary: string[];
   private readonly located = new Map<string, Place>();
 
@@ -52,6 +55,7 @@ export class Places {
     const secrets = [...SYSTEM_SECRETS, ...this.homes.flatMap((home) => CREDENTIAL_PATHS.map((at) => join(home, at)))];
     // Both names count, since dotfiles are often links into a repository of them.
     this.secrets = [...new Set([...secrets, ...secrets.map(real)])];
+    this.settings = (layout.agentSettings ?? []).flatMap((path) => [realEntry(path, inspect), real(path)]);
     this.temporary = TEMPORARY.map(real);
   }
 
@@ -96,6 +100,12 @@ export class Places {
     });
   }
 
+  /** A directory above a setting may be swapped for another, but a copy into the tree or the HOME names just that. */
+  private alters(path: string, setting: string): boolean {
+    const how = approach(path, setting);
+    return how === 'inside' || (how === 'above' && !this.own.includes(path) && !isWithin(path, this.root));
+  }
+
   private zoneOf(path: string): Place['zone'] {
     const within = (directories: string[]) => directories.some((directory) => isWithin(path, directory));
     if (isWithin(path, this.root)) return 'tree';
@@ -109,6 +119,9 @@ export class Places {
     const below = zone === 'tree' ? path.slice(this.root.length).split('/') : [];
     const isHead = kind === 'edit' && below.at(-1)?.toUpperCase() === 'HEAD';
     if (isHead || below.some((component) => mayName(component, '.git'))) return "changes git's own files";
+    if (kind !== 'workdir' && this.settings.some((place) => this.alters(path, place))) {
+      return "changes the agent's own settings";
+    }
     if (kind !== 'delete') return undefined;
     const emptied = /^[.]?$/.test(basename(path).replaceAll(WILDCARD, '')) ? dirname(path) : undefined;
     const whole = [...this.own, ...this.temporary].some((top) => top === emptied || mayHold(path, top));

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
+import { findAutoloads } from '../../src/agents/workspace-settings.ts';
 import { defer, tempDir, test } from '../support/suite.ts';
 import { confined, finish, machine, plant, setEnv } from './launching.ts';
 
@@ -213,8 +214,9 @@ test(
     const files = ['.opencode/plugins/a.js', 'opencode.json', 'opencode.jsonc'].map((name) =>
       plant(join(slot, name), name.endsWith('c') ? '{"model": "secret"}' : '{"plugins": ["secret"]}'),
     );
-    const { run } = await launcher({ preset: 'opencode' });
-    assert.deepEqual(await passing(run, READ, files), [files[2]]);
+    const { run, agent } = await launcher({ preset: 'opencode' });
+    const autoloads = { found: findAutoloads(agent.preset, slot, slot), ownIndex: false };
+    assert.deepEqual(await passing((script) => run(script, { autoloads }), READ, files), [files[2]]);
   },
   confined,
 );

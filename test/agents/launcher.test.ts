@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { findAutoloads } from '../../src/agents/workspace-settings.ts';
 import { findProgram } from '../../src/config/program.ts';
 import { tempDir, test } from '../support/suite.ts';
 import { confined, finish, machine, plant, setEnv, TOKEN } from './launching.ts';
@@ -22,6 +23,25 @@ test(
     assert.equal(launcher.confines(agent), false);
     assert.match(health.list()[0].message, /no sandbox.*Install bubblewrap/);
     assert.equal((await run('echo ran')).out, 'ran');
+  },
+  linux,
+);
+
+test(
+  'with no sandbox, auto is lowered with a notice, and workspace settings are distrusted or refused',
+  async () => {
+    pathWithoutSandbox();
+    const { slot, launcher } = machine();
+    for (const path of ['.opencode/plugins/a.js', '.gemini/settings.json']) plant(join(slot, path));
+    const start = async (section, script) => {
+      const { agent, run } = await launcher(section);
+      return run(script, { autoloads: { found: findAutoloads(agent.preset, slot, slot), ownIndex: false } });
+    };
+    const { health } = await launcher({ permissions: 'auto' });
+    assert.match(health.list()[1].message, /accept-edits mode, not auto, because it has no sandbox/);
+    await assert.rejects(start({ preset: 'opencode' }, 'true'), /would run the code in .*plugins unasked/);
+    assert.equal((await start({ preset: 'opencode', max_permissions: 'auto' }, 'true')).code, 0);
+    assert.equal((await start({ preset: 'gemini' }, 'echo $GEMINI_CLI_TRUST_WORKSPACE')).out, 'false');
   },
   linux,
 );

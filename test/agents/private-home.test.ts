@@ -120,8 +120,11 @@ test("a workspace's instructions are read for agents that skip them, but not thr
   plant(join(tree, 'CLAUDE.md'), 'Use tabs.');
   symlinkSync('CLAUDE.md', join(tree, 'AGENTS.md'));
   symlinkSync(plant(join(tree, '../token')), join(tree, 'GEMINI.md'));
-  assert.match(workspaceInstructions(PRESETS.get('codex'), tree), /AGENTS\.md:\n\nUse tabs\./);
-  for (const name of ['gemini', 'claude']) assert.equal(workspaceInstructions(PRESETS.get(name), tree), '');
+  assert.match(
+    workspaceInstructions(PRESETS.get('codex'), tree, join(tree, 'web'), false),
+    /AGENTS\.md:\n\nUse tabs\./,
+  );
+  for (const name of ['gemini', 'claude']) assert.equal(workspaceInstructions(PRESETS.get(name), tree, tree, true), '');
 });
 
 test.run();

@@ -133,6 +133,29 @@ test('an MCP tool has one name whichever agent calls it, and its arguments are n
   for (const call of calls) assert.deepEqual([actionOf(call).kind, actionOf(call).name], ['other', 'mesh_ping']);
 });
 
+test("the mesh's tools need no approval, and no other server's tool can pass for one", () => {
+  const spellings = (server, tool) => [
+    { kind: 'execute', rawInput: { server, tool }, _meta: { is_mcp_tool_call: true } },
+    {
+      kind: 'other',
+      title: 'mesh_delegate',
+      _meta: { 'gemini-cli': { mcp: { server_name: server, tool_name: tool } } },
+    },
+    { kind: 'other', title: 'mesh_delegate', name: `mcp__${server}__${tool}` },
+    { kind: 'other', title: 'mcp__mesh__delegate', _meta: { toolName: `mcp__${server}__${tool}` } },
+    { kind: 'other', title: `${server}_${tool}`, rawInput: { server: 'mesh', tool: 'delegate' } },
+  ];
+  for (const call of spellings('mesh', 'delegate')) assert.equal(actionOf(call).inert, true);
+  const others = [
+    ...['other', 'mesh_x', 'mesh__x', 'x_mesh'].flatMap((server) => spellings(server, 'delegate')),
+    ...spellings('other', 'mcp__mesh__delegate'),
+    ...spellings('mesh', 'format_disk'),
+    ...spellings('mesh_list', 'agents').slice(0, -1),
+    { kind: 'execute', title: 'mesh_delegate', rawInput: { command: 'mesh_delegate' } },
+  ];
+  for (const call of others) assert.ok(!actionOf(call).inert, JSON.stringify(call));
+});
+
 test('a fetch has a URL only when there is exactly one', () => {
   const gemini = (prompt) =>
     actionOf({ kind: 'fetch', title: `Processing URLs and instructions from prompt: "${prompt}"` }).url;

@@ -68,7 +68,7 @@ test("a preset adds to the user's JSON variables, keeps their denials and overri
   const { bash, webfetch } = JSON.parse(env.OPENCODE_PERMISSION);
   assert.deepEqual([bash, webfetch], ['ask', 'deny']);
   assert.throws(() => enforce({ OPENCODE_CONFIG_CONTENT: '{' }, '/tree'), { code: 'bad_config' });
-  const codex = JSON.parse(PRESETS.get('codex').enforce({ CODEX_CONFIG: '{"model":"m"}' }, '/tree').CODEX_CONFIG);
+  const codex = JSON.parse(PRESETS.get('codex').enforce({ CODEX_CONFIG: '{"model":"m"}' }, '/tree', []).CODEX_CONFIG);
   assert.deepEqual(codex, { model: 'm', projects: { '/tree': { trust_level: 'untrusted' } } });
 });
 

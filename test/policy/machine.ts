@@ -2,7 +2,7 @@
 import { decide } from '../../src/policy/permissions.ts';
 
 export const ROOT = '/home/u/.a2a-mesh/slots/app';
-const AGENT_HOME = '/home/u/.a2a-mesh/homes/app';
+export const AGENT_HOME = '/home/u/.a2a-mesh/homes/app';
 const DIRECTORIES = [
   `${ROOT}/src`,
   `${ROOT}/web`,

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { capMode, grantFor } from '../../src/policy/permissions.ts';
 import { checkPattern } from '../../src/policy/rules.ts';
 import { test } from '../support/suite.ts';
-import { judge, ROOT } from './machine.ts';
+import { AGENT_HOME, judge, ROOT } from './machine.ts';
 
 const [read, edit, remove] = ['read', 'edit', 'delete'].map((kind) => (...paths) => ({ kind, paths }));
 const fetchOf = (url) => ({ kind: 'fetch', url });
@@ -178,6 +178,15 @@ test('a malformed pattern is refused with its cause', () => {
   }
   for (const pattern of ['npm run test:*', 'run:a:b', 'read:~/notes/**', 'tool:*'])
     assert.doesNotThrow(() => checkPattern(pattern));
+});
+
+test("the agent's own settings are asked about even in auto, and the rest of its HOME is not", () => {
+  const agentSettings = [`${AGENT_HOME}/.codex/rules`, `${ROOT}/web/.gemini`];
+  const outcome = (action) => judge(action, 'auto', { agentSettings, allow: ['*', 'edit:~/**'] }).outcome;
+  const changes = ['echo x > ~/.codex/rules/a', 'mv new ~/.codex', 'rm -r ~/.cod*', edit('web/.gemini/settings.json')];
+  for (const action of changes) assert.equal(outcome(action), 'ask', JSON.stringify(action));
+  const others = ['echo x > ~/.codex/notes', 'cat ~/.codex/rules/a', 'cp a ~', 'cp a web', edit('web/.geminiignore')];
+  for (const action of others) assert.equal(outcome(action), 'allow', JSON.stringify(action));
 });
 
 test('a mode is capped by max_permissions, which without a sandbox defaults to accept-edits', () => {

@@ -19,7 +19,10 @@ export const gemini = {
     const wantsJson = generationConfig?.responseMimeType === 'application/json';
     const text = wantsJson ? JSON.stringify({ next_speaker: 'user', reasoning: 'The script is over.' }) : move.text;
     const part = move.tool ? { functionCall: { name: move.tool, args: move.input } } : { text };
-    const reply = { candidates: [{ content: { role: 'model', parts: [part] }, finishReason: 'STOP' }] };
+    const reply = {
+      candidates: [{ content: { role: 'model', parts: [part] }, finishReason: 'STOP' }],
+      usageMetadata: { promptTokenCount: 1, candidatesTokenCount: 1, totalTokenCount: 2 },
+    };
     return path.includes(':stream') ? [reply] : reply;
   },
 };

@@ -2,14 +2,24 @@
 // the prompt carries the steps, and the tool results after that prompt say how many have been played.
 import { isAbsolute, join } from 'node:path';
 
-export type Step = { write: string; text: string } | { read: string } | { shell: string };
-export type Tool = { name: string; schema?: { properties?: object } };
+export type Step =
+  | { write: string; text: string }
+  | { read: string }
+  | { shell: string }
+  /** Calls the tool whose name ends so. In `input`, `$ID` is the first id in the latest result that has one. */
+  | { mcp: string; input?: object }
+  /** Answers with each match of this pattern in the request, which shows what has reached the model. */
+  | { recall: string };
+export type Tool = { name: string; namespace?: string; schema?: { properties?: object } };
 /** A request, whatever its wire format. `turns` holds the user's texts and the tools' results, in order. */
 export type Conversation = { turns: ({ text: string } | { result: string })[]; tools: Tool[] };
-export type Move = { text: string } | { tool: string; input: object };
+export type Move = { text: string } | { tool: string; namespace?: string; input: object };
 
 // Hex, since agents give their own meaning to @, / and quotes in a prompt.
 const SCRIPT = /play-([0-9a-f]+)-now/g;
+// Codex asks only to leave its own read-only sandbox.
+const UNCONFINED = { sandbox_permissions: 'require_escalated', justification: 'It may write.' };
+const ID = /\b[0-9a-f]{8}[0-9a-f-]*\b/;
 
 /** A prompt that makes the model take these steps, then answer "Done." and a line for each tool's result. */
 export const promptFor = (...steps: Step[]) => `Please play-${Buffer.from(JSON.stringify(steps)).toString('hex')}-now`;
@@ -18,7 +28,7 @@ export const promptFor = (...steps: Step[]) => `Please play-${Buffer.from(JSON.s
 export const textOf = (content) =>
   Array.isArray(content) ? content.map((part) => part.text ?? '').join('\n') : content;
 
-export function nextMove({ turns, tools }: Conversation): Move {
+export function nextMove({ turns, tools }: Conversation, request: string): Move {
   const scriptIn = (turn) => [...(turn.text ?? '').matchAll(SCRIPT)].at(-1)?.[1];
   const start = turns.findLastIndex(scriptIn);
   if (start < 0 || tools.length === 0) return { text: 'Nothing to play.' };
@@ -26,7 +36,11 @@ export function nextMove({ turns, tools }: Conversation): Move {
   const results = turns.slice(start).flatMap((turn) => ('result' in turn ? [turn.result] : []));
   const step = steps[results.length];
   if (!step) return { text: ['Done.', ...results].join('\n') };
-  const move = 'shell' in step ? runCommand(step.shell, tools) : useFile(step, tools, turns);
+  if ('recall' in step) return { text: ['Done.', ...(request.match(new RegExp(step.recall, 'g')) ?? [])].join('\n') };
+  const move = (() => {
+    if ('mcp' in step) return callServer(step, tools, results);
+    return 'shell' in step ? runCommand(step.shell, tools, UNCONFINED) : useFile(step, tools, turns);
+  })();
   return move ?? { text: `No tool for ${JSON.stringify(step)} among ${tools.map((tool) => tool.name)}.` };
 }
 
@@ -37,9 +51,16 @@ function call(tools: Tool[], name: RegExp, candidates: object): Move | undefined
   return tool && { tool: tool.name, input: Object.fromEntries(known) };
 }
 
-function runCommand(command: string, tools: Tool[]) {
+function callServer({ mcp, input = {} }, tools: Tool[], results: string[]): Move | undefined {
+  const tool = tools.find(({ name, namespace }) => [namespace, name].join('_').replace(/_+/g, '_').endsWith(mcp));
+  const id = results.map((result) => ID.exec(result)?.[0]).findLast(Boolean);
+  const filled = JSON.parse(JSON.stringify(input).replaceAll('$ID', id));
+  return tool && { tool: tool.name, namespace: tool.namespace, input: filled };
+}
+
+function runCommand(command: string, tools: Tool[], more = {}) {
   const options = { description: 'A scripted command', is_background: false, yield_time_ms: 30_000 };
-  return call(tools, /^(bash|run_shell_command|exec_command)$/i, { command, cmd: command, ...options });
+  return call(tools, /^(bash|run_shell_command|exec_command)$/i, { command, cmd: command, ...options, ...more });
 }
 
 function useFile(step, tools: Tool[], turns) {

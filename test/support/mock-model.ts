@@ -31,7 +31,7 @@ async function serve(request, response) {
   const format = WIRE_FORMATS.find((candidate) => candidate.path.test(path));
   if (!format) return sendJson(response, 404, { error: { message: `The scripted model has no ${path}.` } });
   const body = await json(request);
-  const answer = format.answer(nextMove(format.read(body)), randomUUID(), body, path);
+  const answer = format.answer(nextMove(format.read(body), JSON.stringify(body)), randomUUID(), body, path);
   if (!Array.isArray(answer)) return sendJson(response, 200, answer);
   response.writeHead(200, { 'content-type': 'text/event-stream' });
   for (const event of answer) {

@@ -54,7 +54,6 @@ model_providers.scripted = { name = "scripted", base_url = "${url}/v1", wire_api
       GEMINI_API_KEY: 'unused',
       // With no model named, it first asks one to choose.
       GEMINI_MODEL: 'gemini-2.5-pro',
-      GEMINI_CLI_TRUST_WORKSPACE: 'true',
     }),
     files: () => ({
       '.gemini/settings.json': JSON.stringify({ security: { auth: { selectedType: 'gemini-api-key' } } }),
@@ -71,6 +70,8 @@ export const REAL_AGENTS = Object.keys(AGENTS).filter(
   (name) => process.env.CI !== 'true' || Object.values(AGENTS[name].needs ?? {}).every(Boolean),
 );
 
+export const programOf = (name) => join(BIN, AGENTS[name].program);
+
 /** A test's `needs` for running this agent. Agents call their vendors, so loopback must be the only network. */
 export function needsOf(name) {
   const { program, needs } = AGENTS[name];
@@ -79,12 +80,12 @@ export function needsOf(name) {
 
 /** Writes the agent's settings into `userHome`, and gives its entry for a config's `agents`. */
 export function realAgent(name, modelUrl, userHome) {
-  const { program, env, files } = AGENTS[name];
+  const { env, files } = AGENTS[name];
   for (const [path, content] of Object.entries(files?.(modelUrl) ?? {})) {
     mkdirSync(dirname(join(userHome, path)), { recursive: true });
     writeFileSync(join(userHome, path), content);
   }
-  return { preset: name, command: join(BIN, program), env: env(modelUrl) };
+  return { preset: name, command: programOf(name), env: env(modelUrl) };
 }
 
 function hasOnlyLoopback() {

@@ -1,0 +1,44 @@
+// A user on node a with a git project, and a real agent on node b.
+import assert from 'node:assert/strict';
+import { bubblewrap } from '../agents/launching.ts';
+import { promptFor, startMockModel } from '../support/mock-model.ts';
+import { TestNode } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { needsOf, REAL_AGENTS, realAgent } from '../support/real-agents.ts';
+import { test, until } from '../support/suite.ts';
+
+export async function startHop(name, files) {
+  const model = await startMockModel();
+  const b = new TestNode('b');
+  b.configure({ agents: { [name]: realAgent(name, model, b.userHome) } });
+  await b.start();
+  const a = await new TestNode('a', { mesh: { seeds: [`127.0.0.1:${b.port}`] } }, { shared: b.shared }).start();
+  await a.sees('b');
+  const project = makeProject(files);
+
+  /** `a2a-mesh run` in the project. It resolves to the task. */
+  async function run(steps, flags = [], cwd = project.cwd) {
+    const { stdout, stderr } = await a.cli(['run', `${name}@b`, promptFor(...steps), '--json', ...flags], { cwd });
+    assert.ok(stdout, stderr);
+    return JSON.parse(stdout);
+  }
+  /** Waits for the next question of a `run`. */
+  function question(running) {
+    const asked = until('an approval', async () => (await a.api('/api/approvals'))[0], 60_000);
+    return Promise.race([asked, running.then((task) => assert.fail(`nothing was asked: ${JSON.stringify(task)}`))]);
+  }
+  return { a, b, project, run, question };
+}
+
+export function assertDone(task) {
+  assert.deepEqual([task.state, task.denied], ['completed', []], JSON.stringify(task));
+  assert.match(task.reply, /Done\./);
+}
+
+/** One test for each real agent, under the default sandbox. */
+export function testEach(behaviour, body, names = REAL_AGENTS) {
+  for (const name of names) {
+    const needs = { ...needsOf(name), bubblewrap };
+    test(`real ${name} ${behaviour}`, () => body(name), { needs, timeout: 180_000 });
+  }
+}
