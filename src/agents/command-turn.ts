@@ -1,13 +1,16 @@
 import { randomUUID } from 'node:crypto';
 import { MeshError } from '../base/errors.ts';
 import { describeExit, Tail } from './exit.ts';
-import { readUntilMark } from './linger.ts';
+import { begin, endWithJobs, readUntilMark } from './linger.ts';
 import { orAbort, type Turn } from './turn.ts';
 
 // Linux's limit on one argument, less its closing NUL.
 const LONGEST_ARGUMENT = 131_071;
 
-function checkArgument({ agent, prompt }: Turn): void {
+function checkRequest({ task, agent, prompt }: Turn): void {
+  if (task.spec.model !== undefined) {
+    throw new MeshError('bad_request', `${agent.name} is a command, and has no model to set. Leave the model out.`);
+  }
   const takes = `${agent.name} takes its prompt as an argument`;
   if (Buffer.byteLength(prompt) > LONGEST_ARGUMENT || prompt.includes('\0')) {
     throw new MeshError('too_large', `${takes}, which holds under 128 KiB and no NUL. Put the text in a file.`);
@@ -24,7 +27,7 @@ function checkArgument({ agent, prompt }: Turn): void {
 export async function runCommand(turn: Turn): Promise<void> {
   const { task, agent, prompt, cwd, output, desk, warm } = turn;
   const { signal } = turn.control;
-  checkArgument(turn);
+  checkRequest(turn);
   if (agent.shell) {
     const question = {
       action: { kind: 'execute', command: prompt, cwd } as const,
@@ -37,15 +40,18 @@ export async function runCommand(turn: Turn): Promise<void> {
   const linger = task.spec.keep ? randomUUID() : undefined;
   const child = await turn.spawn({ command: agent.command, args: [...agent.args, prompt], cwd, linger }, signal);
   const stderr = new Tail();
-  child.stdin.end();
-  const reading = Promise.all([
-    readUntilMark(child.stdout, linger, (text) => output.write('text', text)),
-    readUntilMark(child.stderr, linger, (text) => output.write('log', stderr.add(text))),
-  ]);
   let lingers = false;
   try {
+    const hasJobs = linger === undefined ? void child.stdin.end() : await orAbort(begin(child), signal);
+    const reading = Promise.all([
+      readUntilMark(child.stdout, linger, (text) => output.write('text', text)),
+      readUntilMark(child.stderr, linger, (text) => output.write('log', stderr.add(text))),
+    ]);
     const [code] = await orAbort(reading, signal);
-    lingers = code !== undefined;
+    if (code !== undefined && hasJobs && (await hasJobs())) {
+      lingers = true;
+      endWithJobs(child, hasJobs);
+    }
     const exit = code === undefined ? await orAbort(child.exited, signal) : { code, signal: null };
     turn.report.exit_code = exit.code ?? undefined;
     if (exit.code !== 0) throw new MeshError('agent_failed', describeExit(agent.name, exit, stderr));

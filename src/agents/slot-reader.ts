@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { constants, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
+import { failureOf, MeshError } from '../base/errors.ts';
 import type { FileRange } from '../tasks/runner.ts';
 import { openInside } from './client-files.ts';
 
@@ -16,10 +17,19 @@ async function* firstBytes(file: FileHandle, bytes: number): AsyncGenerator<Buff
  * The file's first `bytes` from `offset` on, then the SHA-256 of all of those first bytes. With it the reader checks
  * what it had from an earlier try too. A log that has only grown passes, and a file rewritten meanwhile does not.
  */
-export async function readSlotFile(tree: string, { path, offset, bytes }: FileRange): Promise<Readable> {
-  const file = await openInside(tree, join(tree, path), constants.O_RDONLY);
+export async function readSlotFile(tree: string, range: FileRange, notAfter = Infinity): Promise<Readable> {
+  const { path, offset, bytes } = range;
+  const file = await openInside(tree, join(tree, path), constants.O_RDONLY).catch((error) => {
+    if (failureOf(error).code !== 'not_found') throw error;
+    const why = path.includes('\ufffd') ? 'its name is not UTF-8. Rename it there' : 'it has been deleted meanwhile';
+    throw new MeshError('not_found', why);
+  });
+  const before = await file.stat();
+  if (before.ctimeMs > notAfter) {
+    await file.close();
+    throw new MeshError('not_found', 'a later task has changed it meanwhile');
+  }
   async function* chunks(): AsyncGenerator<Buffer> {
-    const before = await file.stat();
     let [hash, position] = [createHash('sha256'), 0];
     for await (const chunk of firstBytes(file, bytes)) {
       hash.update(chunk);

@@ -1,13 +1,11 @@
 // What a task left in its slot besides its changes: the files that git ignores.
 import type { Stats } from 'node:fs';
-import { readdir } from 'node:fs/promises';
-import { join } from 'node:path';
 import picomatch from 'picomatch';
 import { z } from 'zod';
 import { MeshError } from '../base/errors.ts';
-import { pacer, statOf } from './disk.ts';
+import { namesIn, pacer, statOf } from './disk.ts';
 import { staysInside } from './manifest.ts';
-import { childOf, isWithin, parentsOf } from './paths.ts';
+import { bytesOf, childOf, isWithin, onDisk, parentsOf, textOf } from './paths.ts';
 
 export const pathInSlot = z.string().refine(staysInside, 'leaves the tree');
 
@@ -30,19 +28,27 @@ const MOST_FETCHED = 100_000;
 // A file's time comes from a clock that ticks less often than ours.
 const FILE_CLOCK_LAG_MS = 10;
 
-/** The regular files at or under `path`. No link is followed. */
+function statIfReadable(path: Buffer): Stats | undefined {
+  try {
+    return statOf(path);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The regular files at or under `path`. No link is followed, and what cannot be looked at is passed over. */
 async function* filesUnder(
   root: string,
   path: string,
   enters: (directory: string) => boolean,
 ): AsyncGenerator<[string, Stats]> {
   const pace = pacer();
-  for (const pending = [path]; pending.length > 0; await pace()) {
+  for (const pending = [bytesOf(path)]; pending.length > 0; await pace()) {
     const next = pending.pop() ?? '';
-    const stat = statOf(join(root, next));
-    if (stat?.isFile()) yield [next, stat];
-    if (!stat?.isDirectory() || !enters(next)) continue;
-    for (const name of await readdir(join(root, next)).catch(() => [])) {
+    const stat = statIfReadable(onDisk(root, next));
+    if (stat?.isFile()) yield [textOf(next), stat];
+    if (!stat?.isDirectory() || !enters(textOf(next))) continue;
+    for (const name of await namesIn(onDisk(root, next)).catch(() => [])) {
       if (name !== '.git') pending.push(childOf(next, name));
     }
   }
@@ -64,7 +70,10 @@ export async function writtenSince(root: string, ignored: string[], time: number
   return outputs.sort((a, b) => b.bytes - a.bytes).slice(0, MOST_OUTPUTS);
 }
 
-/** A glob that names a directory takes what is in it. As in a shell, a wildcard passes over names that start with a dot. */
+/**
+ * As with `cp -r`, a wildcard passes over names that start with a dot, and a directory that matches is taken whole.
+ * `notAfter` is held against the time of a file's last change, which `mv` and `cp -p` cannot set back.
+ */
 export async function filesMatching(root: string, given: string, notAfter: number): Promise<SlotFile[]> {
   const glob = given.replace(/^\.\/|\/+$/g, '');
   if (!staysInside(glob)) {
@@ -73,13 +82,13 @@ export async function filesMatching(root: string, given: string, notAfter: numbe
       `${JSON.stringify(given)} must be relative to the top of the tree, and stay in it.`,
     );
   }
-  const matches = picomatch([glob, `${glob}/**`], { nonegate: true });
+  const matches = picomatch(glob, { nonegate: true, flags: 's' });
   const { base } = picomatch.scan(glob, { unescape: true });
   const enters = (directory: string): boolean =>
     !base || isWithin(directory, base) || ['', ...parentsOf(base)].includes(directory);
   const files: SlotFile[] = [];
-  for await (const [path, { size, mtimeMs, mode }] of filesUnder(root, '', enters)) {
-    if (!matches(path) || mtimeMs > notAfter || !staysInside(path)) continue;
+  for await (const [path, { size, mtimeMs, ctimeMs, mode }] of filesUnder(root, '', enters)) {
+    if (![path, ...parentsOf(path)].some((each) => matches(each)) || ctimeMs > notAfter || !staysInside(path)) continue;
     if (files.push({ path, bytes: size, modified: mtimeMs, executable: (mode & 0o100) !== 0 }) > MOST_FETCHED) {
       throw new MeshError(
         'too_large',

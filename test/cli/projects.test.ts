@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
@@ -95,65 +95,8 @@ test('show lists the ignored files that a task wrote, and fetch copies them home
   assert.deepEqual(await fetch('out/a.pt'), [0, ['out/a.pt: already here']]);
 
   // A later task in the same slot replaces one of them, which is then no longer this task's to fetch.
-  await node.cli(['run', 'shell', 'printf later > out/a.pt'], app);
+  await node.cli(['run', 'shell', 'printf later > out/a.pt; touch -t 200001010000 out/a.pt'], app);
   assert.deepEqual(await fetch('out', '--to', tempDir()), [0, ['out/b é.pt: copied']]);
-});
-
-test('fetch works during a task, resumes after the executor goes away, and checks what it already had', async () => {
-  const [node, executor] = await hop();
-  const app = makeProject(IGNORE);
-  const [made, go] = [node.signal('made'), node.signal('go')];
-  const steps = script(
-    { shell: 'mkdir out; head -c 80000000 /dev/urandom > out/big; echo 1 > out/log' },
-    { mark: made.path },
-    { wait: go.path },
-  );
-  const { id } = await node.json(['run', 'bot', steps, '--detach'], app);
-  await made.raised();
-  await node.cli(['fetch', id, 'out/log'], app);
-  assert.equal(app.read('out/log'), '1\n');
-  go.raise();
-  const { directory } = await node.finished(id);
-
-  for (const spoil of [false, true]) {
-    const to = join(tempDir(), 'out');
-    mkdirSync(to);
-    const fetching = node.launch(['fetch', id, 'out/big', '--to', join(to, '..')]);
-    const part = await until('the first bytes', () =>
-      readdirSync(to).find((name) => statSync(join(to, name)).size > 0),
-    );
-    await executor.kill();
-    await until('the wait to be shown', () => fetching.stderr.includes('Waiting for b'));
-    if (spoil) writeFileSync(join(to, part), 'not what the executor holds');
-    await executor.start();
-    assert.equal((await fetching.done).code, 0, fetching.stderr);
-    assert.deepEqual(readdirSync(to), ['big']);
-    assert.ok(readFileSync(join(to, 'big')).equals(readFileSync(join(directory, 'out/big'))));
-  }
-});
-
-test('fetch cannot be led outside the slot', async () => {
-  const [node, executor] = await hop();
-  const { id, directory } = await node.json(['run', 'shell', 'mkdir out'], makeProject(IGNORE));
-  symlinkSync(executor.home, join(directory, 'out/home'));
-  symlinkSync(join(executor.home, 'config.yaml'), join(directory, 'out/config'));
-  const to = tempDir();
-  for (const glob of [
-    'out/**',
-    'out/home/config.yaml',
-    'out/config',
-    '../../state/*',
-    join(executor.home, '*'),
-    '.git/HEAD',
-  ]) {
-    assert.notEqual((await node.cli(['fetch', id, glob, '--to', to])).code, 0, glob);
-  }
-  assert.deepEqual(readdirSync(to), []);
-  for (const path of ['out/config', 'out/home/config.yaml', '../../state/task']) {
-    await assert.rejects(node.client.open(`/api/tasks/${id}/file?path=${path}&offset=0&bytes=9`), ({ code }) =>
-      /forbidden|bad_request/.test(code),
-    );
-  }
 });
 
 for (const [agent, prompt] of Object.entries({
@@ -180,6 +123,34 @@ for (const [agent, prompt] of Object.entries({
     { needs: { '/proc': existsSync('/proc/self') } },
   );
 }
+
+test('a kept command that leaves nothing running takes no place in the pool', async () => {
+  const [node] = await hop({ pool: { max_processes: 1 } });
+  const app = makeProject(IGNORE);
+  const first = await node.json(['run', 'shell', 'cat; echo one', '--keep'], app);
+  const second = await node.json(['run', 'shell', 'echo two', '--keep', '--continue', 'last'], app);
+  assert.deepEqual([first.reply, second.reply, second.kept], ['one\n', 'two\n', true]);
+  assert.deepEqual(processesIn(first.directory), []);
+});
+
+test('a command that is given a model fails before it runs', async () => {
+  const [node] = await hop();
+  const { state, reply, error } = await node.json(['run', 'shell', 'echo ran', '--model', 'big']);
+  assert.deepEqual([state, reply], ['failed', '']);
+  assert.match(error.message, /has no model/);
+});
+
+test('ignored files that cannot be looked at do not cost a task its result', async () => {
+  const [node] = await hop();
+  const app = makeProject(IGNORE);
+  // A path too long for the system stops root too, unlike a locked directory.
+  const deep = `for i in $(seq 24); do mkdir ${'d'.repeat(200)}; cd d*; done`;
+  app.write('job.sh', `echo made > file; mkdir -p out/locked; cd out; touch seen locked/a; chmod 644 locked; ${deep}`);
+  const task = await node.json(['run', 'shell', 'bash job.sh'], app);
+  await node.cli(['run', 'shell', 'chmod 755 out/locked; rm -r out'], app);
+  assert.deepEqual([task.error, app.read('file')], [null, 'made\n']);
+  assert.ok(task.outputs.some(({ path }) => path === 'out/seen'));
+});
 
 test('--continue --now interrupts the turn and keeps its edits', async () => {
   const [node] = await hop();

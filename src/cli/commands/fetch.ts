@@ -1,11 +1,14 @@
-import { resolve } from 'node:path';
+import { access, constants, mkdir } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { failureOf, MeshError } from '../../base/errors.ts';
+import { getSystemErrorMap } from 'node:util';
+import { failureOf, MeshError, messageOf } from '../../base/errors.ts';
 import type { TaskView } from '../../tasks/view.ts';
 import type { SlotFile } from '../../workspace/slot-files.ts';
 import { taskPath } from '../client.ts';
 import { EXIT, type Invocation } from '../command.ts';
 import { download, type Outcome } from '../download.ts';
+import { Parts } from '../parts.ts';
 import { some } from '../report.ts';
 import { counted, oneLine, print, say, sized } from '../terminal.ts';
 
@@ -15,15 +18,60 @@ const TRIES_WHILE_CHANGING = 3;
 const PROGRESS_EVERY_MS = 1000;
 const RETRY_MS = 300;
 
-const TROUBLES: [Outcome, string][] = [
-  ['in the way', 'Not copied, as a local file is in the way (use --to DIR)'],
-  ['changing', 'Not copied, as the task kept rewriting them (try again)'],
-];
+interface Fetched {
+  path: string;
+  bytes: number;
+  outcome: Outcome | 'failed';
+  /** Why it is not here. */
+  reason?: string | undefined;
+  /** The task wrote to it again while it was being copied. */
+  outdated?: true;
+}
 
-export async function fetch({ client, args, options, show }: Invocation<{ to?: string }>): Promise<void> {
+const REASONS: Partial<Record<Outcome, string>> = {
+  'in the way': 'a local file is in the way. Move it, or use --to DIR',
+  changing: 'the task kept rewriting it. Try again',
+};
+
+/** The system's words without the path, so that files with one trouble share a line. */
+const reasonOf = (error: unknown): string =>
+  getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1] ?? messageOf(error);
+
+async function prepare(directory: string): Promise<void> {
+  await mkdir(directory, { recursive: true })
+    .then(() => access(directory, constants.W_OK))
+    .catch((error) => {
+      throw new MeshError('bad_request', `Cannot copy into ${directory} (${reasonOf(error)}). Use another --to DIR.`);
+    });
+}
+
+function showProgress(text: string): void {
+  if (process.stderr.isTTY) process.stderr.write(`${text.padEnd(24)}\r`);
+  else say(text);
+}
+
+function report({ show }: Invocation, directory: string, files: Fetched[]): void {
+  const names = (those: Fetched[]): string => some(those.map(({ path }) => oneLine(path))).join(', ');
+  const troubles = new Map<string, Fetched[]>();
+  for (const file of files) if (file.reason) troubles.get(file.reason)?.push(file) ?? troubles.set(file.reason, [file]);
+  const lines = [...troubles].map(([reason, those]) => `Not copied: ${names(those)} (${oneLine(reason)})`);
+  for (const line of some(lines)) say(line);
+  if (lines.length > 0) process.exitCode = EXIT.failed;
+  const outdated = files.filter((file) => file.outdated);
+  if (outdated.length > 0) say(`Still being written, so the copy may be only the start: ${names(outdated)}`);
+  const copied = files.filter((file) => file.outcome === 'copied');
+  const bytes = copied.reduce((sum, file) => sum + file.bytes, 0);
+  const here = files.filter((file) => file.outcome === 'already here').length;
+  const summary = `Copied ${counted(copied.length, 'file')} (${sized(bytes)}) to ${directory}.`;
+  show({ directory, files }, () => print(here > 0 ? `${summary} Already here: ${here}.` : summary));
+}
+
+export async function fetch(invocation: Invocation<{ to?: string }>): Promise<void> {
+  const { client, args, options } = invocation;
   const [name = '', glob = ''] = args;
   const task = await client.get<TaskView>(taskPath(name));
   const directory = resolve(options.to ?? task.workspace ?? '.');
+  const parts = new Parts();
   const received = new Map<string, number>();
   let isWaiting = false;
 
@@ -39,55 +87,63 @@ export async function fetch({ client, args, options, show }: Invocation<{ to?: s
       }
     }
   }
-  const list = (): Promise<SlotFile[]> =>
-    acrossLinks(() => client.get(`${taskPath(task.id, '/files')}?${new URLSearchParams({ glob })}`));
-  const copy = (file: SlotFile): Promise<Outcome> =>
-    download(file, directory, {
-      open: ({ path, bytes }, offset) =>
-        client.open(
-          `${taskPath(task.id, '/file')}?${new URLSearchParams({ path, bytes: `${bytes}`, offset: `${offset}` })}`,
-        ),
-      onBytes(count): void {
-        received.set(file.path, count);
-        isWaiting = false;
-      },
-    });
+  const list = (): Promise<SlotFile[]> => client.get(`${taskPath(task.id, '/files')}?${new URLSearchParams({ glob })}`);
 
-  const matched = await list();
-  if (matched.length === 0) {
-    throw new MeshError(
-      'not_found',
-      `That task left no file that matches ${glob}. \`a2a-mesh show ${name}\` lists what it wrote.`,
-    );
+  /** One file that cannot be had does not stop the rest. */
+  async function copy(file: SlotFile): Promise<Fetched> {
+    const { path, bytes } = file;
+    const open = (offset: number): ReturnType<typeof client.open> =>
+      client.open(
+        `${taskPath(task.id, '/file')}?${new URLSearchParams({ path, bytes: `${bytes}`, offset: `${offset}` })}`,
+      );
+    const onBytes = (count: number): void => {
+      received.set(path, count);
+      isWaiting = false;
+    };
+    try {
+      const outcome = await acrossLinks(() => download(file, join(directory, path), parts, { open, onBytes }));
+      onBytes(bytes);
+      return { path, bytes, outcome, reason: REASONS[outcome] };
+    } catch (error) {
+      if (failureOf(error).code === 'node_down') throw error;
+      return { path, bytes, outcome: 'failed', reason: reasonOf(error) };
+    }
   }
+
+  const matched = await acrossLinks(list);
+  if (matched.length === 0) {
+    const passedOver = 'Links, mounts and files that a later task has changed are passed over';
+    const next = `\`a2a-mesh show ${name}\` lists what it wrote`;
+    throw new MeshError('not_found', `That task left no file that matches ${glob}. ${passedOver}. ${next}.`);
+  }
+  await prepare(directory);
   const total = matched.reduce((sum, file) => sum + file.bytes, 0);
   const progress = setInterval(() => {
-    if (!isWaiting) say(`${sized([...received.values()].reduce((sum, count) => sum + count, 0))} of ${sized(total)}`);
+    const sum = [...received.values()].reduce((soFar, count) => soFar + count, 0);
+    if (!isWaiting) showProgress(`${sized(sum)} of ${sized(total)}`);
   }, PROGRESS_EVERY_MS).unref();
 
-  const results = new Map<string, { path: string; bytes: number; outcome: Outcome }>();
+  const results = new Map<string, Fetched>();
+  const versions = new Map<string, number>();
   for (let [files, tries] = [matched, 1]; files.length > 0; tries++) {
     const queue = files.values();
     const worker = async (): Promise<void> => {
-      for (const file of queue)
-        results.set(file.path, { path: file.path, bytes: file.bytes, outcome: await acrossLinks(() => copy(file)) });
+      for (const file of queue) {
+        versions.set(file.path, file.modified);
+        results.set(file.path, await copy(file));
+      }
     };
     await Promise.all(Array.from({ length: AT_ONCE }, worker));
     const isChanging = ({ path }: SlotFile): boolean => results.get(path)?.outcome === 'changing';
-    files = tries < TRIES_WHILE_CHANGING && files.some(isChanging) ? (await list()).filter(isChanging) : [];
+    files = tries < TRIES_WHILE_CHANGING && files.some(isChanging) ? (await acrossLinks(list)).filter(isChanging) : [];
   }
   clearInterval(progress);
+  await parts.tidy();
 
-  const files = [...results.values()];
-  const those = (outcome: Outcome): typeof files => files.filter((file) => file.outcome === outcome);
-  for (const [outcome, words] of TROUBLES.filter(([trouble]) => those(trouble).length > 0)) {
-    say(`${words}: ${some(those(outcome).map(({ path }) => oneLine(path))).join(', ')}`);
-    process.exitCode = EXIT.failed;
+  // Half a checkpoint passes the same check as a log that has grown, so the user is told of both.
+  for (const { path, modified } of await list().catch(() => [])) {
+    const result = results.get(path);
+    if (result?.outcome === 'copied' && modified !== versions.get(path)) result.outdated = true;
   }
-  const copied = those('copied');
-  const bytes = copied.reduce((sum, file) => sum + file.bytes, 0);
-  const already = those('already here').length > 0 ? ` ${those('already here').length} had come before.` : '';
-  show({ directory, files }, () =>
-    print(`Copied ${counted(copied.length, 'file')} (${sized(bytes)}) to ${directory}.${already}`),
-  );
+  report(invocation, directory, [...results.values()]);
 }
