@@ -9,8 +9,16 @@ import { assertSameLog } from '../kit/work.ts';
 
 const SEND_EVERY_MS = 80;
 const TREE_EVERY = 10;
-const CHUNKS = 20;
-const REPLY = Array.from({ length: CHUNKS }, (_, index) => `${index},`).join('');
+const COUNT = '0,1,2,3,4,';
+
+/** Each marks its start, speaks, pauses so that a fault can land in mid-stream, and leaves a file. */
+const PROMPTS = {
+  sh: (starts, number, seconds) =>
+    `printf x >> ${starts.path}; printf ${COUNT}; sleep ${seconds}; echo > file-${number}; printf ${number}`,
+  // One process serves all of this agent's tasks that have no tree, so its pause is short.
+  bot: (starts, number) =>
+    script({ mark: starts.path }, { chunks: 5 }, { shell: `sleep 0.1; echo > file-${number}` }, { say: `${number}` }),
+};
 
 const FAULTS = {
   kills: async (_, victim) => victim.kill().then(() => () => victim.start()),
@@ -42,30 +50,31 @@ async function disturb(world, isOver) {
 }
 
 /** Sends until some node says that it has the task. One that died without saying may have kept its own as well. */
-async function send(world, number, { origins, address, app }) {
+async function send(number, { origins, agent, where, seconds, app }) {
+  const unanswered = [];
   for (const origin of origins) {
     const starts = origin.signal(`starts-${number}-${origin.name}`);
-    const work = app ? { write: `file-${number}`, text: 'x' } : { shell: 'sleep 0.1' };
-    const prompt = script({ mark: starts.path }, { chunks: CHUNKS }, work, { say: `#${number}` });
-    const task = await origin.submit(address, prompt, { workspace: app?.cwd }).catch((error) => {
+    const prompt = PROMPTS[agent](starts, number, seconds);
+    const task = await origin.submit(`${agent}@${where}`, prompt, { workspace: app?.cwd }).catch((error) => {
       if (error.code !== 'node_down') throw error;
     });
-    if (task) return { id: task.id, origin, starts, number, app };
+    if (task) return { id: task.id, origin, starts, number, app, unanswered };
+    unanswered.push(starts);
   }
-  throw new Error(`None of the ${world.machines.length} nodes took task ${number}.`);
+  throw new Error(`No node took task ${number}.`);
 }
 
-async function check(world, { id, origin, starts, number, app }) {
+async function check(world, { id, origin, starts, number, app, unanswered }) {
   const task = await origin.api(`/api/tasks/${id}`);
   const executor = world.machines.find(({ name }) => name === task.node);
   const about = JSON.stringify(task);
   if (task.state === 'completed') {
-    assert.deepEqual([task.reply, starts.count()], [`${REPLY}#${number}`, 1], about);
+    assert.deepEqual([task.reply, starts.count()], [COUNT + number, 1], about);
     if (app) assert.equal(task.changes.files.map(({ path }) => path).join(), `file-${number}`);
   } else {
     assert.deepEqual([task.state, task.error?.code, executor.killed], ['failed', 'node_stopped', true], about);
-    assert.ok(starts.count() <= 1, `started twice: ${about}`);
   }
+  for (const each of [starts, ...unanswered]) assert.ok(each.count() <= 1, `started twice: ${about}`);
   await assertSameLog(origin, executor, id);
   for (const other of world.machines) {
     if (other === origin || other === executor || !other.held.has(id)) continue;
@@ -84,10 +93,11 @@ async function churn(world, count) {
   const app = makeProject({ readme: 'x' });
   const plans = Array.from({ length: count }, (_, number) => {
     const first = world.between(0, nodes.length - 1);
-    const address = world.pick(['bot@pool', `bot@${world.pick(nodes).name}`]);
     return {
       origins: [...nodes.slice(first), ...nodes.slice(0, first)],
-      address,
+      agent: world.pick(['sh', 'bot']),
+      where: world.pick(['pool', world.pick(nodes).name]),
+      seconds: world.between(0, 20) / 10,
       app: number % TREE_EVERY ? null : app,
     };
   });
@@ -95,7 +105,7 @@ async function churn(world, count) {
   const sending = [];
   const feed = async () => {
     for (const [number, plan] of plans.entries()) {
-      sending.push(send(world, number, plan));
+      sending.push(send(number, plan));
       await pause(SEND_EVERY_MS);
     }
   };

@@ -2,15 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf } from '../base/errors.ts';
 import type { Log } from '../base/log.ts';
+import { Absence } from './absence.ts';
 import type { Changes } from './changes.ts';
 import type { Journal } from './journal.ts';
 import { place } from './placement.ts';
 import type { Offer, Runner } from './runner.ts';
 import type { Task } from './task.ts';
+import { hasArrived, TurnOrder } from './turn-order.ts';
 
 const LOOK_AGAIN_MS = 200;
-// Long enough that a reboot or a change of network does not make the work happen twice.
-const RETRY_AFTER_MS = 30_000;
+const RETRY_AGAIN_MS = 30_000;
 
 export interface DispatchParts {
   journal: Journal;
@@ -22,6 +23,8 @@ export interface DispatchParts {
 
 /** Sees each task through to its end, and moves it to another node whenever that is safe or was asked for. */
 export class Dispatch {
+  readonly #turns = new TurnOrder();
+
   constructor(private readonly parts: DispatchParts) {}
 
   offers(): Offer[] {
@@ -35,22 +38,33 @@ export class Dispatch {
   /** Takes up the tasks that were open when the node stopped. Started ones go first, to claim their slots. */
   resume(): void {
     const open = this.parts.journal.open();
-    for (const task of open.sort((a, b) => Number(!a.progress.started) - Number(!b.progress.started))) this.carry(task);
+    open.sort((a, b) => Number(!a.progress.started) - Number(!b.progress.started));
+    for (const task of open) this.#begin(task, this.#turns.add(task));
   }
 
+  /** Takes up a new task. */
   carry(task: Task): void {
-    if (task.facts.retry) void this.#retryIfLost(task);
-    this.#carry(task).catch((error) => {
-      const ending = { state: 'failed', error: failureOf(error) } as const;
-      if (ending.error.code === 'internal') this.parts.log.error({ err: error, task: task.id }, 'a task broke');
-      if (task.closed) return;
-      if (task.runsHere) task.append({ type: 'ended', ...ending });
-      else task.note({ verdict: ending });
-    });
+    const earlier = this.#turns.add(task);
+    if (earlier.length > 0 && !task.runsHere) task.note({ unsent: true });
+    this.#begin(task, earlier);
   }
 
-  async #carry(task: Task): Promise<void> {
+  #begin(task: Task, earlier: Task[]): void {
+    if (task.facts.retry) void this.#retryIfLost(task);
+    void this.#carry(task, earlier)
+      .catch((error) => {
+        const ending = { state: 'failed', error: failureOf(error) } as const;
+        if (ending.error.code === 'internal') this.parts.log.error({ err: error, task: task.id }, 'a task broke');
+        if (task.closed) return;
+        if (task.runsHere) task.append({ type: 'ended', ...ending });
+        else task.note({ verdict: ending });
+      })
+      .finally(() => this.#turns.remove(task));
+  }
+
+  async #carry(task: Task, earlier: Task[]): Promise<void> {
     const refusers = new Set<string>();
+    if (task.facts.unsent) await this.#awaitTurn(task, earlier);
     if (task.facts.follows) await this.#takeOverTree(task, task.facts.follows);
     for (;;) {
       if (task.facts.unsent && !(await this.#awaitExecutor(task, refusers))) {
@@ -61,6 +75,18 @@ export class Dispatch {
       refusers.add(task.record.executor);
       if (task.facts.cancelRequested || !this.#move(task, refusers)) return task.append(refusal);
     }
+  }
+
+  /** A turn leaves after those before it have arrived, and goes where they went. */
+  async #awaitTurn(task: Task, earlier: Task[]): Promise<void> {
+    for (const turn of earlier.toReversed()) {
+      while (!hasArrived(turn) && !task.facts.cancelRequested) {
+        task.waitFor(turn.waiting);
+        await turn.until(() => hasArrived(turn), { ms: LOOK_AGAIN_MS });
+      }
+    }
+    const previous = earlier.findLast((turn) => turn.progress.seq > 0);
+    if (previous && !task.facts.address) this.#assign(task, previous.record.executor, previous.facts.executorName);
   }
 
   async #takeOverTree(task: Task, follows: NonNullable<Task['facts']['follows']>): Promise<void> {
@@ -79,7 +105,6 @@ export class Dispatch {
 
   /** False if the task was cancelled first. */
   async #awaitExecutor(task: Task, refusers: Set<string>): Promise<boolean> {
-    const { executor } = task.record;
     while (!task.facts.cancelRequested) {
       if (this.#isUp(task) || this.#move(task, refusers)) {
         task.waiting = undefined;
@@ -87,7 +112,11 @@ export class Dispatch {
         return true;
       }
       // A node that no longer offers anything has left, or lost the agent. Its runner finds out which.
-      if (!this.offers().some(({ key }) => key === executor)) break;
+      if (!this.offers().some(({ key }) => key === task.record.executor)) {
+        const other = this.#bestFor(task, refusers);
+        if (!other) break;
+        this.#assign(task, other.key, other.node);
+      }
       task.waitFor(`${task.facts.executorName} to come back`);
       await task.until(() => task.facts.cancelRequested, { ms: LOOK_AGAIN_MS });
     }
@@ -97,15 +126,17 @@ export class Dispatch {
   }
 
   async #retryIfLost(task: Task): Promise<void> {
-    let lastSeen = performance.now();
+    const absence = new Absence();
     while (!task.finished && !task.facts.cancelRequested) {
-      if (task.facts.unsent || this.#isUp(task)) lastSeen = performance.now();
-      const offer = performance.now() - lastSeen >= RETRY_AFTER_MS && this.#elsewhere(task, new Set());
-      if (offer) {
-        await this.#supersede(task, offer).catch((err) => this.parts.log.error({ err }, 'a task could not be retried'));
-        lastSeen = performance.now();
-      }
+      const lastLook = performance.now();
       await pause(LOOK_AGAIN_MS);
+      const isAway = !task.facts.unsent && !this.#isUp(task);
+      const spare = isAway ? this.#elsewhere(task, new Set()) : undefined;
+      if (!absence.isLost(performance.now() - lastLook, isAway, spare !== undefined) || !spare) continue;
+      await this.#supersede(task, spare).catch((err) => {
+        this.parts.log.error({ err }, 'a task could not be retried');
+        return pause(RETRY_AGAIN_MS);
+      });
     }
   }
 
@@ -126,23 +157,25 @@ export class Dispatch {
     );
   }
 
-  #elsewhere(task: Task, refusers: Set<string>): Offer | undefined {
+  #bestFor(task: Task, refusers: Set<string>): Offer | undefined {
     const { address } = task.facts;
-    const offer = address
-      ? place(
-          address,
-          this.offers().filter(({ key }) => !refusers.has(key)),
-          { project: task.spec.tree?.name },
-        )
-      : undefined;
+    const willing = this.offers().filter(({ key }) => !refusers.has(key));
+    return address ? place(address, willing, { project: task.spec.tree?.name }) : undefined;
+  }
+
+  #elsewhere(task: Task, refusers: Set<string>): Offer | undefined {
+    const offer = this.#bestFor(task, refusers);
     return offer?.healthy ? offer : undefined;
   }
 
   #move(task: Task, refusers: Set<string>): boolean {
     const offer = this.#elsewhere(task, refusers);
-    if (!offer) return false;
-    task.record.executor = offer.key;
-    task.note({ executorName: offer.node });
-    return true;
+    if (offer) this.#assign(task, offer.key, offer.node);
+    return offer !== undefined;
+  }
+
+  #assign(task: Task, executor: string, executorName: string): void {
+    task.record.executor = executor;
+    task.note({ executorName });
   }
 }

@@ -1,0 +1,25 @@
+import type { Task } from './task.ts';
+
+const conversationOf = ({ spec }: Task): string => `${spec.door} ${spec.agent} ${spec.context}`;
+
+/** Its executor has answered for it, or never will. */
+export const hasArrived = (task: Task): boolean => task.progress.seq > 0 || task.finished;
+
+/** The open tasks of each conversation that began here, in the order that they were given. */
+export class TurnOrder {
+  readonly #open = new Map<string, Set<Task>>();
+
+  /** Returns the earlier turns that are still on their way to the same executor. */
+  add(task: Task): Task[] {
+    if (!task.askedHere) return [];
+    const turns = this.#open.get(conversationOf(task)) ?? new Set();
+    const earlier = [...turns].filter((turn) => turn.record.executor === task.record.executor && !hasArrived(turn));
+    this.#open.set(conversationOf(task), turns.add(task));
+    return earlier;
+  }
+
+  remove(task: Task): void {
+    const turns = this.#open.get(conversationOf(task));
+    if (turns?.delete(task) && turns.size === 0) this.#open.delete(conversationOf(task));
+  }
+}
