@@ -102,7 +102,7 @@ export class Invites {
   }
 
   async #welcome(request: IncomingMessage): Promise<Welcome> {
-    const { keyring, roster, handshake } = this.parts;
+    const { keyring, handshake } = this.parts;
     const session = handshake.callerOf(request);
     const key = session.dialler;
     const { proof, sealed, introduction } = parse(joinSchema, await readJson(request, GREETING_LIMITS));
@@ -127,7 +127,6 @@ export class Invites {
     }
     invite.used = true;
     handshake.enrol(introduction, request.socket, key);
-    roster.flush();
     const token = proof === undefined ? seal(keyring.token, key) : undefined;
     return { outcome: 'joined', sealed: token, introduction: handshake.introduceTo(key) };
   }

@@ -11,8 +11,9 @@ import { isSignedBy, type Signed } from './signature.ts';
 // Far past the size at which a full mesh works. It bounds what a faulty member can make others store.
 const MOST_MEMBERS = 1024;
 const MOST_HINTS = 2;
-// Records arrive in bursts, and one that a crash loses is gossiped again.
+// Newer records and addresses arrive in bursts, and one that a crash loses is gossiped again.
 const SAVE_DELAY_MS = 250;
+const SAVE_AGAIN_MS = 1000;
 
 export interface Member extends StoredMember {
   record: NodeRecord;
@@ -108,6 +109,8 @@ export class Roster extends EventEmitter<RosterEvents> {
     const member = { signed, record, name: record.name, nearby: nearby || !!held?.nearby, worked, hints };
     this.#known.set(key, member);
     this.#changed();
+    // Stored tasks rely on who is a member, so that is saved before anything can act on it: once for a whole message.
+    if (held?.record.left !== record.left) queueMicrotask(() => this.flush());
     this.emit('changed', key);
     this.emit('renewed', member);
     if (record.left && held?.record.left === false) this.emit('removed', key);
@@ -140,6 +143,7 @@ export class Roster extends EventEmitter<RosterEvents> {
     } catch (error) {
       const message = `Cannot save the list of peers: ${messageOf(error)}. Check the disk that holds the home.`;
       this.health.report({ code: 'peers_unsaved', severity: 'warning', message });
+      this.#saving = setTimeout(() => this.flush(), SAVE_AGAIN_MS).unref();
     }
   }
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
 import { request as plainRequest } from 'node:http';
 import { request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
@@ -32,6 +32,32 @@ test('one seed is enough for all to meet, and each learns what the others offer'
     [labels, agents[0].description, load, url, via, needsUpgrade],
     [['gpu'], 'the echo of a', { echo: 3 }, `https://${a.address}`, null, false],
   );
+});
+
+test('a member is on disk as soon as it can be seen, whether it was met or heard of', async () => {
+  const network = new Network();
+  const [a] = await network.mesh(['a', 'b']);
+  const c = await network.start('c', { seeds: [a.address] });
+  await until('c to know both', () => {
+    const saved = readFileSync(join(c.home, 'mesh.json'), 'utf8');
+    for (const { key, name } of c.mesh.peers()) assert.ok(saved.includes(key), `${name} is not saved`);
+    return c.mesh.peers().length === 2;
+  });
+});
+
+test('a list of peers that could not be saved is reported, and saved once the disk allows', async () => {
+  const network = new Network();
+  const a = await network.start('a');
+  const obstacle = join(a.home, 'mesh.json.new');
+  mkdirSync(obstacle);
+  const b = await network.start('b', { seeds: [a.address] });
+  await linked(a, b);
+  await b.stop();
+  const isReported = () => a.health.list().some(({ code }) => code === 'peers_unsaved');
+  await until('the report', isReported);
+  rmdirSync(obstacle);
+  await until('the report to clear', () => !isReported());
+  assert.ok(readFileSync(join(a.home, 'mesh.json'), 'utf8').includes(b.key));
 });
 
 test('a node with another token is never listed, and is told why its seed refuses it', async () => {
