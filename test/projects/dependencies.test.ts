@@ -1,0 +1,99 @@
+// Real package managers under the default sandbox. Every package is a file in the tree, so nothing needs a network.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { startMesh } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { succeeds, tempDir, test } from '../support/suite.ts';
+
+const bubblewrap = succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true');
+const PYTHON = '/usr/bin/python3';
+const PATH = `${fileURLToPath(new URL('../../node_modules/.bin', import.meta.url))}:${process.env.PATH}`;
+const inTree = ({ cwd }, command) =>
+  execFileSync('sh', ['-ec', command], { cwd, env: { PATH, HOME: tempDir() }, stdio: 'pipe' });
+
+/** `pack(version)` puts that version of the dependency in the tree and its lockfile, and `check` prints the one in use. */
+async function assertInstallsOnlyWhenNeeded(app, { setup, check, installed, pack }) {
+  const executor = { agents: { shell: { permissions: 'auto' } }, projects: { app: { setup } } };
+  const [node] = await startMesh({ laptop: {}, desktop: executor }, { env: { PATH } });
+  app.write('job.sh', `test ! -e ${node.home}/config.yaml && ${check}`);
+  const run = async () => {
+    const { code, stdout, stderr } = await node.cli(['run', 'shell', 'sh job.sh'], app);
+    assert.equal(code, 0, stdout + stderr);
+    const { outputs, changes } = await node.json(['show', 'last'], app);
+    assert.equal(changes, null);
+    return {
+      version: /uses (\d)/.exec(stdout + stderr)?.[1],
+      setUp: stderr.includes('Setting up'),
+      wrote: outputs.some(({ path }) => path.startsWith(installed)),
+    };
+  };
+  pack(1);
+  assert.deepEqual(await run(), { version: '1', setUp: true, wrote: true });
+  app.write('notes', 'an edit that is not to a lockfile');
+  assert.deepEqual(await run(), { version: '1', setUp: false, wrote: false });
+  pack(2);
+  assert.deepEqual(await run(), { version: '2', setUp: true, wrote: true });
+}
+
+test(
+  'the second task in a pnpm workspace installs nothing and runs its tests in the sandbox',
+  async () => {
+    const app = makeProject({
+      '.gitignore': 'node_modules\npackage\n',
+      'package.json': '{ "private": true }',
+      'pnpm-workspace.yaml': 'packages: [packages/*]\nupdateNotifier: false\n',
+      'packages/core/index.js': "module.exports = require('dep');",
+      'packages/web/package.json': JSON.stringify({
+        name: 'web',
+        scripts: { test: 'node --test' },
+        dependencies: { core: 'workspace:*' },
+      }),
+      'packages/web/core.test.js': "require('node:test')('core', () => console.log('uses', require('core')));",
+    });
+    await assertInstallsOnlyWhenNeeded(app, {
+      setup: 'pnpm install --frozen-lockfile --offline',
+      check: 'pnpm -r test',
+      installed: 'node_modules/',
+      pack(version) {
+        const dependencies = { dep: `file:../../dep-${version}.tgz` };
+        app.write('package/package.json', JSON.stringify({ name: 'dep', version: `${version}.0.0` }));
+        app.write('package/index.js', `module.exports = '${version}';`);
+        app.write('packages/core/package.json', JSON.stringify({ name: 'core', version: '1.0.0', dependencies }));
+        inTree(app, `tar czf dep-${version}.tgz package; pnpm install --lockfile-only --offline`);
+      },
+    });
+  },
+  { needs: { bubblewrap }, timeout: 110_000 },
+);
+
+test(
+  'the second task in a Python project installs nothing and runs its tests in the sandbox',
+  async () => {
+    const app = makeProject({
+      '.gitignore': '.venv\n__pycache__\n/wheel\n',
+      'test_dep.py': `import unittest, dep
+class Dep(unittest.TestCase):
+    def test_dep(self): print('uses', dep.VERSION)
+`,
+    });
+    await assertInstallsOnlyWhenNeeded(app, {
+      setup: `test -d .venv || ${PYTHON} -m venv .venv; .venv/bin/pip install --no-index -f . -r requirements.txt`,
+      check: '.venv/bin/python -m unittest',
+      installed: '.venv/',
+      pack(version) {
+        const info = `dep-${version}.dist-info`;
+        app.write('wheel/dep.py', `VERSION = ${version}\n`);
+        app.write(join('wheel', info, 'METADATA'), `Metadata-Version: 2.1\nName: dep\nVersion: ${version}\n`);
+        app.write(join('wheel', info, 'WHEEL'), 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n');
+        app.write(join('wheel', info, 'RECORD'), '');
+        app.write('requirements.txt', `dep==${version}\n`);
+        inTree(app, `cd wheel; ${PYTHON} -m zipfile -c ../dep-${version}-py3-none-any.whl dep.py ${info}`);
+      },
+    });
+  },
+  { needs: { bubblewrap, 'python3-venv': succeeds(PYTHON, '-c', 'import ensurepip') }, timeout: 110_000 },
+);
+
+test.run();
