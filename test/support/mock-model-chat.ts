@@ -22,6 +22,7 @@ export const chat = {
     const choice = { index: 0, finish_reason: move.tool ? 'tool_calls' : 'stop' };
     const common = { id, model, created: 0, usage: { prompt_tokens: 1, completion_tokens: 1, total_tokens: 2 } };
     if (!stream) return { ...common, object: 'chat.completion', choices: [{ ...choice, message }] };
-    return [{ ...common, object: 'chat.completion.chunk', choices: [{ ...choice, delta: message }] }, '[DONE]'];
+    const chunk = { ...common, object: 'chat.completion.chunk' };
+    return [{ ...chunk, usage: null, choices: [{ ...choice, delta: message }] }, { ...chunk, choices: [] }, '[DONE]'];
   },
 };
