@@ -17,4 +17,11 @@ await build({
     js: "import { createRequire as toRequire } from 'node:module';const require = toRequire(import.meta.url);",
   },
 });
+// A sandbox shows this file alone, so it shares no chunk with the rest.
+await build({
+  entryPoints: ['src/doors/mcp/relay.ts'],
+  outfile: 'dist/mcp-relay.mjs',
+  format: 'esm',
+  target: 'node20',
+});
 chmodSync('dist/a2a-mesh.js', 0o755);

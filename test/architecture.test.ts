@@ -7,6 +7,7 @@ const ROWS = [
   ['cli'],
   ['node'],
   ['doors'],
+  ['collab'],
   ['agents', 'mesh'],
   ['tasks'],
   ['workspace'],

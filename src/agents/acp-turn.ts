@@ -34,12 +34,6 @@ export async function runPrompt(turn: Turn): Promise<void> {
     const { process, sessions } = await orAbort(connect(turn), signal);
     const session = await orAbort(sessions.open(turn), signal);
     session.onClose = site.tidy;
-    if (turn.session !== undefined && turn.session !== session.id) {
-      turn.output.event({
-        type: 'notice',
-        text: `${agent.name} could not load the earlier conversation, so it starts afresh.`,
-      });
-    }
     task.note({ session: session.id });
     try {
       const model = task.spec.model ?? agent.model;

@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { Action } from '../policy/action.ts';
 import { isWithin } from '../policy/paths.ts';
-import { decide, grantFor, type Scope } from '../policy/permissions.ts';
+import { type Decision, decide, grantFor, type Scope } from '../policy/permissions.ts';
 import { checkPattern } from '../policy/rules.ts';
 import type { AuditedDecision } from '../tasks/audit.ts';
 import type { Answer } from '../tasks/event.ts';
@@ -22,6 +22,8 @@ export interface DeskParts {
   task: Task;
   output: Output;
   scope: Scope;
+  /** The rules of the agents that delegated this task, which hold as well as its own. */
+  inherited: Scope['rules'] | undefined;
   timeoutMs: number;
   originIsUp(): boolean;
   /** Throws if this agent may not run as `auto` here. */
@@ -46,13 +48,14 @@ export class Desk {
 
   constructor(private readonly parts: DeskParts) {}
 
+  /** A person has yet to answer this task, or one that it delegated. */
   get waiting(): boolean {
-    return this.#pending.size > 0;
+    return this.#pending.size > 0 || this.parts.task.progress.approvals.length > 0;
   }
 
   /** Resolves to the index of the choice to take, or to undefined for no. */
   async ask(question: Question, withdrawn?: AbortSignal): Promise<number | undefined> {
-    const { outcome, reason } = decide(question.action, this.parts.scope);
+    const { outcome, reason } = this.#decide(question.action);
     const refuse = (why: string): undefined => void this.#record(question, false, 'policy', why);
     if (outcome === 'deny') return refuse(reason);
     if (question.choices.length === 0) return refuse('the agent offered no way to allow it just once');
@@ -106,7 +109,7 @@ export class Desk {
       scope.granted.push(answer.for_task === true ? grantFor(pending.question.action) : answer.for_task);
     pending.settle(choice, by, `approved from ${by}`);
     for (const { question, settle } of this.#pending.values()) {
-      const { outcome, reason } = decide(question.action, scope);
+      const { outcome, reason } = this.#decide(question.action);
       if (outcome === 'allow' && question.choices.length === 1) settle(0, by, reason);
     }
   }
@@ -115,6 +118,13 @@ export class Desk {
   close(reason: string): void {
     this.#closedBecause ??= reason;
     for (const { settle } of this.#pending.values()) settle(undefined, 'policy', reason);
+  }
+
+  #decide(action: Action): Decision {
+    const { scope, inherited } = this.parts;
+    const own = decide(action, scope);
+    const above = inherited && own.outcome !== 'deny' ? decide(action, { ...scope, rules: inherited }) : own;
+    return above.outcome === 'allow' ? own : above;
   }
 
   #askPerson(question: Question, reason: string, withdrawn: AbortSignal | undefined): Promise<number | undefined> {

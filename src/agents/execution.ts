@@ -1,54 +1,43 @@
-import { homedir } from 'node:os';
+import { addAbortSignal } from 'node:stream';
+import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { Log } from '../base/log.ts';
-import type { Secrets } from '../base/secrets.ts';
 import type { AgentConfig } from '../config/agents.ts';
-import type { ConfigFile } from '../config/schema.ts';
-import { capMode, type Scope } from '../policy/permissions.ts';
-import type { Audit } from '../tasks/audit.ts';
 import type { Changes } from '../tasks/changes.ts';
 import type { Ending } from '../tasks/event.ts';
 import { receivedOf } from '../tasks/received.ts';
-import type { Origins } from '../tasks/runner.ts';
+import type { Delegator, Subtasks } from '../tasks/subtasks.ts';
 import type { Task } from '../tasks/task.ts';
 import type { ExecutorTrees } from '../workspace/executor.ts';
-import { runPrompt } from './acp-turn.ts';
-import { runCommand } from './command-turn.ts';
-import { Desk } from './desk.ts';
+import type { Desk } from './desk.ts';
+import type { Assignee } from './inheritance.ts';
 import type { Keeper } from './keeper.ts';
-import type { Launcher } from './launcher.ts';
-import { Output } from './output.ts';
-import type { Pool } from './pool.ts';
-import { runSetup } from './setup.ts';
 import type { Site } from './site.ts';
 import type { Sites } from './sites.ts';
-import { LONGEST_TIMER_MS, type Turn } from './turn.ts';
+import { type TurnParts, takeTurn } from './take-turn.ts';
+import type { Turn } from './turn.ts';
 import type { Warm } from './warm.ts';
 
-export interface ExecutionParts {
-  config: Pick<ConfigFile, 'limits' | 'approvals' | 'sandbox'>;
-  /** The node's home and config file. */
-  nodeData: string[];
-  launcher: Launcher;
-  pool: Pool;
+export interface ExecutionParts extends TurnParts {
   sites: Sites;
   keeper: Keeper;
   trees: ExecutorTrees;
   changes: Changes;
-  origins: Origins;
-  audit: Audit;
-  secrets: Secrets;
   log: Log;
+  subtasksOf(parent: Delegator): Subtasks;
 }
 
 const CANCELLED = new MeshError('task_ended', 'The task was cancelled.');
-const USER_HOME = homedir();
+const RETRY_TRANSFER_MS = 200;
 
-/** One task's time on this node, from taking its site to its last event. */
+const errorIn = (work: Promise<void>): Promise<unknown> => work.catch((error: unknown) => error);
+
+/** One task's time on this node, from fetching its tree to its last event. */
 export class Execution {
   readonly control = new AbortController();
+  readonly report: Turn['report'] = {};
   desk: Desk | undefined;
-  readonly #report: Turn['report'] = {};
+  #subtasks: Subtasks | undefined;
 
   constructor(
     readonly task: Task,
@@ -66,7 +55,26 @@ export class Execution {
     this.desk?.close(denial);
   }
 
-  async run(agent: AgentConfig): Promise<void> {
+  async fetchTree(): Promise<void> {
+    const { task, control } = this;
+    const { trees, changes, origins } = this.parts;
+    while (task.spec.tree) {
+      if (!task.askedHere) await origins.whenUp(task.record.origin, control.signal);
+      try {
+        return await trees.receive(receivedOf(task), async (request) =>
+          addAbortSignal(
+            control.signal,
+            task.askedHere ? changes.serve(task, request) : await origins.fetchSnapshot(task, request),
+          ),
+        );
+      } catch (error) {
+        if (failureOf(error).code !== 'peer_down') throw error;
+        await pause(RETRY_TRANSFER_MS, undefined, { signal: control.signal });
+      }
+    }
+  }
+
+  async run(agent: Assignee): Promise<void> {
     const { task, parts, control } = this;
     const last = parts.sites.whereabouts(task);
     const [site, whereabouts] = await parts.sites.take(task, agent, last, control.signal);
@@ -75,15 +83,33 @@ export class Execution {
       const open = (): Promise<string> => site.open(control.signal);
       const cwd = await (site.exclusive ? warm.paused(open) : open());
       task.note({ ...whereabouts, session: last.session });
-      const failure = await this.#takeTurn(agent, site, warm, cwd).then(
-        () => undefined,
-        (error: unknown) => error,
-      );
-      await this.#finish(site, warm, failure);
+      await this.#finish(site, warm, await errorIn(takeTurn(this, { agent, site, warm, cwd }, parts)));
     } finally {
       warm.release();
       site.release();
       if (agent.mode === 'command') site.tidy?.();
+    }
+  }
+
+  /** For work that the node does itself, by subtasks alone. After a restart it goes on in the slot as it was left. */
+  async conduct(work: (subtasks: Subtasks, signal: AbortSignal) => Promise<void>): Promise<void> {
+    const { task, parts, control } = this;
+    let site: Site | undefined;
+    try {
+      if (!task.progress.started) await this.fetchTree();
+      const [taken, whereabouts] = await parts.sites.take(task, undefined, task.facts, control.signal);
+      site = taken;
+      if (!task.progress.started) {
+        const directory = await site.open(control.signal);
+        task.note(whereabouts);
+        task.append({ type: 'started', prompt: parts.secrets.mask(task.prompt()), directory });
+      }
+      await this.#finish(site, undefined, await errorIn(work(this.subtasks(site), control.signal)));
+    } catch (error) {
+      await this.end(error);
+    } finally {
+      site?.release();
+      site?.tidy?.();
     }
   }
 
@@ -93,6 +119,18 @@ export class Execution {
     const [site] = await parts.sites.take(task, agent, task.facts, this.control.signal);
     const message = `The node ${task.facts.executorName} stopped while this task was running. It was not run again.`;
     await this.#finish(site, undefined, new MeshError('node_stopped', message)).finally(site.release);
+  }
+
+  /** Made on first use, since most tasks delegate nothing. */
+  subtasks(site: Site, warm?: Warm, agent?: Pick<Delegator, 'rights' | 'emit'>): Subtasks {
+    const { task, parts } = this;
+    const paused = <T>(work: () => Promise<T>): Promise<T> => (warm ? warm.paused(work) : work());
+    this.#subtasks ??= parts.subtasksOf({
+      task,
+      workbench: site.lend && { root: site.root, paused, lend: site.lend },
+      ...(agent ?? { rights: () => undefined, emit: (event) => task.append(event) }),
+    });
+    return this.#subtasks;
   }
 
   /** Appends the last event. With no `failure`, the task succeeded. */
@@ -107,63 +145,17 @@ export class Execution {
     }
     const state = error ? 'failed' : cause ? 'canceled' : 'completed';
     if (task.spec.tree) await parts.trees.release(receivedOf(task));
-    task.append({ type: 'ended', state, error, ...this.#report, ...saved });
+    task.append({ type: 'ended', state, error, ...this.report, ...saved });
     await task.durable();
-  }
-
-  async #takeTurn(agent: AgentConfig, site: Site, warm: Warm, cwd: string): Promise<void> {
-    const { task, parts, control } = this;
-    const { limits } = parts.config;
-    const prompt = task.prompt();
-    const output = new Output(task, limits.task_output, (error) => this.stop(error, 'the output was too large'));
-    const scope = this.#scope(agent, site, cwd);
-    const desk = new Desk({
-      task,
-      output,
-      scope,
-      timeoutMs: parts.config.approvals.timeout,
-      originIsUp: () => task.askedHere || parts.origins.isUp(task.record.origin),
-      allowAuto: () => capMode('auto', agent, parts.launcher.confines(agent)),
-      audit: (decision) => parts.audit.record(task, agent.trust, decision),
-    });
-    this.desk = desk;
-    task.append({ type: 'started', prompt: parts.secrets.mask(prompt), permissions: scope.mode, directory: cwd });
-    // From here a crash fails the task. Without this wait it could be run twice.
-    await task.durable();
-
-    const limit = Math.min(task.spec.timeout_ms ?? Infinity, agent.max_duration, LONGEST_TIMER_MS);
-    const deadline = setTimeout(() => {
-      const setting = limit === task.spec.timeout_ms ? '--timeout' : `agents.${agent.name}.max_duration`;
-      this.stop(
-        new MeshError('timeout', `The task timed out after ${limit / 1000} s (${setting}).`),
-        'the task timed out',
-      );
-    }, limit);
-    const launch = { ...site.launch, agent, writable: [site.boundary] };
-    const turn: Turn = {
-      ...{ task, agent, prompt, site, cwd, warm, output, desk, limits, control },
-      session: task.facts.session,
-      report: this.#report,
-      secrets: parts.secrets,
-      spawn: (what, signal) => parts.pool.spawn({ ...launch, ...what }, signal),
-    };
-    try {
-      control.signal.throwIfAborted();
-      // It goes around the pool, where the slot's own warm process might be all that it waited for.
-      await runSetup(turn, (args) => parts.launcher.spawn({ ...launch, command: 'sh', args, cwd: site.root }));
-      await (agent.mode === 'command' ? runCommand(turn) : runPrompt(turn));
-      control.signal.throwIfAborted();
-    } finally {
-      clearTimeout(deadline);
-      desk.close('the task ended');
-      output.close();
-    }
   }
 
   async #finish(site: Site, warm: Warm | undefined, failure: unknown): Promise<void> {
     const { task, parts } = this;
     const close = (): ReturnType<Site['close']> => site.close(!failure, this.control.signal);
     try {
+      // What a beat delegates outlives it, and wakes the next beat when it ends.
+      const outlive = task.spec.door === 'heartbeat' && !task.facts.cancelRequested;
+      if (this.#subtasks || task.facts.delegated) this.report.subtasks = await this.subtasks(site, warm).close(outlive);
       const { result, outputs, notice } = await (warm && site.exclusive ? warm.paused(close) : close());
       if (notice) task.append({ type: 'notice', text: notice });
       if (result && task.askedHere) {
@@ -179,21 +171,5 @@ export class Execution {
       await warm?.retire();
       await this.end(error);
     }
-  }
-
-  #scope(agent: AgentConfig, site: Site, cwd: string): Scope {
-    const { launcher, config, nodeData } = this.parts;
-    const agentHome = launcher.homeOf(agent, site.launch.project);
-    return {
-      mode: capMode(this.task.spec.permissions, agent, launcher.confines(agent)),
-      rules: agent,
-      granted: [],
-      root: site.root,
-      cwd,
-      writable: agentHome === USER_HOME ? config.sandbox.allowed_roots : [...config.sandbox.allowed_roots, agentHome],
-      nodeData,
-      userHome: USER_HOME,
-      agentHome,
-    };
   }
 }

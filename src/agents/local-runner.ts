@@ -1,18 +1,18 @@
 // The runner for this node's own agents: their queues, slots, processes and permissions.
 
-import { addAbortSignal, type Readable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { AgentConfig } from '../config/agents.ts';
 import type { Guard } from '../net/guard.ts';
 import { capMode } from '../policy/permissions.ts';
 import type { Answer, Ended } from '../tasks/event.ts';
-import { receivedOf } from '../tasks/received.ts';
 import type { FileRange, Offer, Runner } from '../tasks/runner.ts';
 import type { Task } from '../tasks/task.ts';
 import { filesMatching, type SlotFile } from '../workspace/slot-files.ts';
 import { noSuchApproval } from './desk.ts';
 import { Execution, type ExecutionParts } from './execution.ts';
+import { assigneeOf, inheritedMode } from './inheritance.ts';
 import { Queue } from './queue.ts';
 import { readSlotFile } from './slot-reader.ts';
 import { LONGEST_TIMER_MS } from './turn.ts';
@@ -31,7 +31,16 @@ interface Line {
   arrivals: number[];
 }
 
-const RETRY_TRANSFER_MS = 200;
+/** What a node tells others about one of its agents. */
+export function advertisementOf({
+  name,
+  description,
+  max_tasks,
+  heartbeat,
+  shell,
+}: AgentConfig): Pick<Offer, 'description' | 'max_tasks' | 'inbox' | 'shell'> & { name: string } {
+  return { name, description, max_tasks, inbox: heartbeat !== null, shell };
+}
 
 export class LocalRunner implements Runner {
   readonly #lines: Map<string, Line>;
@@ -45,15 +54,10 @@ export class LocalRunner implements Runner {
   }
 
   offers(): Offer[] {
-    return [...this.#lines.values()].map(({ agent: { name, description, max_tasks }, open }) => ({
-      ...this.parts.self,
-      agent: name,
-      description,
-      max_tasks,
-      local: true,
-      healthy: true,
-      load: open,
-    }));
+    return [...this.#lines.values()].map(({ agent, open }) => {
+      const { name, ...offer } = advertisementOf(agent);
+      return { ...this.parts.self, ...offer, agent: name, local: true, healthy: true, load: open };
+    });
   }
 
   async run(task: Task): Promise<Ended | undefined> {
@@ -147,7 +151,7 @@ export class LocalRunner implements Runner {
     if (this.#stopping)
       throw new MeshError('node_stopped', `${self.node} is stopping. Send the task once it is up again.`);
     const { agent, open } = line;
-    if (open > agent.max_tasks + config.limits.queued_tasks) {
+    if (open > agent.max_tasks + config.limits.queued_tasks && !this.#borrowsPlace(task)) {
       throw new MeshError('queue_full', `${address} has a full queue (limits.queued_tasks). Try again later.`);
     }
     const mode = capMode(task.spec.permissions, agent, launcher.confines(agent));
@@ -159,42 +163,27 @@ export class LocalRunner implements Runner {
       }
       line.arrivals.push(performance.now());
     }
-    return mode;
+    return inheritedMode(mode, task.spec);
   }
 
   async #wait(execution: Execution, { agent, queue }: Line): Promise<void> {
     const { task, control } = execution;
-    const { conversation } = task;
+    const ticket = { conversation: task.conversation, borrows: this.#borrowsPlace(task) };
     // The tree is fetched before the task queues, so that the origin is free to go away.
-    if (task.spec.tree) await this.#fetchTree(task, control.signal);
+    if (task.spec.tree) await execution.fetchTree();
     // A caller who sent an archive waits to hear that its URLs were accepted.
-    if (task.progress.seq === 0 && (task.spec.archive || !queue.hasPlaceFor(conversation)))
-      task.append({ type: 'queued' });
-    await queue.enter(conversation, control.signal);
+    if (task.progress.seq === 0 && (task.spec.archive || !queue.hasPlaceFor(ticket))) task.append({ type: 'queued' });
+    await queue.enter(ticket, control.signal);
     if (this.#stopping) return;
-    const done = execution.run(agent);
+    const done = execution.run(assigneeOf(agent, task.spec));
     this.#running.set(task.id, { execution, done });
     await done.finally(() => {
       this.#running.delete(task.id);
-      queue.leave(conversation);
+      queue.leave(ticket);
     });
   }
 
-  async #fetchTree(task: Task, signal: AbortSignal): Promise<void> {
-    const { trees, changes, origins } = this.parts;
-    for (;;) {
-      if (!task.askedHere) await origins.whenUp(task.record.origin, signal);
-      try {
-        return await trees.receive(receivedOf(task), async (request) =>
-          addAbortSignal(
-            signal,
-            task.askedHere ? changes.serve(task, request) : await origins.fetchSnapshot(task, request),
-          ),
-        );
-      } catch (error) {
-        if (failureOf(error).code !== 'peer_down') throw error;
-        await pause(RETRY_TRANSFER_MS, undefined, { signal });
-      }
-    }
+  #borrowsPlace({ spec }: Task): boolean {
+    return spec.lineage?.holders.includes(`${this.parts.self.key} ${spec.agent}`) ?? false;
   }
 }

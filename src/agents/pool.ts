@@ -32,7 +32,9 @@ export class Pool {
     return warm.hold();
   }
 
-  async spawn(options: SpawnOptions, signal: AbortSignal): Promise<Child> {
+  /** An `extra` process serves one that is already running, so it is not counted and never waits. */
+  async spawn(options: SpawnOptions, signal: AbortSignal, extra: boolean): Promise<Child> {
+    if (extra) return this.launcher.spawn(options);
     while (this.#processes >= this.config.max_processes) {
       const all = [...this.#warm.values()];
       const [idlest] = all.filter((warm) => warm.idle && warm.usable).sort((a, b) => a.lastUsed - b.lastUsed);

@@ -1,37 +1,43 @@
-interface Waiter {
+export interface Ticket {
   conversation: string;
-  admit(): void;
+  /** It runs in a place that a task above it holds and is waiting in. */
+  borrows: boolean;
 }
 
-/** One agent's places, first come first served. A conversation holds at most one, since a second prompt cuts the first. */
+/** One agent's places, first come first served. A conversation runs once at a time, since a second prompt cuts the first. */
 export class Queue {
   readonly #running = new Set<string>();
-  readonly #waiting = new Set<Waiter>();
+  readonly #waiting = new Map<Ticket, () => void>();
+  #taken = 0;
 
   constructor(private readonly places: number) {}
 
-  hasPlaceFor(conversation: string): boolean {
-    return this.#running.size < this.places && !this.#running.has(conversation);
+  hasPlaceFor({ conversation, borrows }: Ticket): boolean {
+    return (borrows || this.#taken < this.places) && !this.#running.has(conversation);
   }
 
-  async enter(conversation: string, signal: AbortSignal): Promise<void> {
+  async enter(ticket: Ticket, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    if (this.hasPlaceFor(conversation)) return void this.#running.add(conversation);
+    if (this.hasPlaceFor(ticket)) return this.#seat(ticket);
     await new Promise<void>((admit, reject) => {
-      const waiter = { conversation, admit };
-      this.#waiting.add(waiter);
-      signal.addEventListener('abort', () => this.#waiting.delete(waiter) && reject(signal.reason));
+      this.#waiting.set(ticket, admit);
+      signal.addEventListener('abort', () => this.#waiting.delete(ticket) && reject(signal.reason));
     });
   }
 
-  leave(conversation: string): void {
+  leave({ conversation, borrows }: Ticket): void {
     this.#running.delete(conversation);
-    for (const waiter of this.#waiting) {
-      if (!this.hasPlaceFor(waiter.conversation)) continue;
-      this.#waiting.delete(waiter);
-      this.#running.add(waiter.conversation);
-      waiter.admit();
-      return;
+    if (!borrows) this.#taken--;
+    for (const [ticket, admit] of this.#waiting) {
+      if (!this.hasPlaceFor(ticket)) continue;
+      this.#waiting.delete(ticket);
+      this.#seat(ticket);
+      admit();
     }
+  }
+
+  #seat({ conversation, borrows }: Ticket): void {
+    this.#running.add(conversation);
+    if (!borrows) this.#taken++;
   }
 }

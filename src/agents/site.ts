@@ -1,4 +1,5 @@
 import type { Ending } from '../tasks/event.ts';
+import type { Workbench } from '../tasks/subtasks.ts';
 import type { SpawnOptions } from './launcher.ts';
 
 /** Where a task runs, and how its files get there and away. */
@@ -16,6 +17,8 @@ export interface Site {
   open(signal: AbortSignal): Promise<string>;
   /** Calls `run` with the project's setup command, if that is due. */
   setUp?(run: (command: string) => Promise<void>): Promise<void>;
+  /** Present if the files are a tree, which subtasks then get. */
+  lend?: Workbench['lend'];
   /** Saves what the agent did, whether or not it succeeded. */
   close(succeeded: boolean, signal: AbortSignal): Promise<Pick<Ending, 'result' | 'outputs'> & { notice?: string }>;
   /** Called when no session uses the directory any more. */

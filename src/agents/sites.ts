@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, rmdirSync } from 'node:fs';
 import { realpath, rm, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { MeshError } from '../base/errors.ts';
-import type { AgentConfig } from '../config/agents.ts';
 import type { Journal } from '../tasks/journal.ts';
 import { receivedOf } from '../tasks/received.ts';
 import type { Facts, Task } from '../tasks/task.ts';
 import { type ArchiveParts, archiveSite, keptArchive } from './archive-site.ts';
+import type { Assignee } from './inheritance.ts';
 import type { Site } from './site.ts';
 import type { Slots } from './slots.ts';
 import { type TreeParts, treeSite } from './tree-site.ts';
@@ -38,25 +38,23 @@ export class Sites {
   /** Returns the facts that will lead the conversation, or crash recovery, back to the site. */
   async take(
     task: Task,
-    agent: AgentConfig | undefined,
+    agent: Assignee | undefined,
     last: Whereabouts,
     signal: AbortSignal,
   ): Promise<[Site, Whereabouts]> {
     const { tree, archive, agent: name } = task.spec;
+    const variant = agent?.narrowed ? `+${agent.trust}` : '';
     if (!tree && !archive) {
-      const scratch = last.scratch ?? task.id;
-      return [
-        this.#sharedSite(
-          name,
-          agent?.working_dir && (await realpath(agent.working_dir).catch(() => agent.working_dir)),
-          scratch,
-        ),
-        { scratch },
-      ];
+      const scratch = last.scratch ?? join(name + variant, task.id);
+      const fixed = agent?.working_dir && (await realpath(agent.working_dir).catch(() => agent.working_dir));
+      return [this.#sharedSite(task, variant, fixed, scratch), { scratch }];
     }
-    const project = createHash('sha256').update(`${task.record.origin} ${tree?.project}`).digest('hex').slice(0, 12);
+    const project = createHash('sha256')
+      .update(`${task.record.origin} ${tree?.project}${variant}`)
+      .digest('hex')
+      .slice(0, 12);
     const family = `${name}-${project}`;
-    const wanted = last.slot?.startsWith(`${family}-`) ? last.slot : undefined;
+    const wanted = task.progress.started || last.slot?.startsWith(`${family}-`) ? last.slot : undefined;
     if (wanted && this.parts.slots.isHeld(wanted)) {
       task.append({ type: 'notice', text: "Waiting for another task to leave this conversation's slot." });
     }
@@ -88,7 +86,7 @@ export class Sites {
     const { scratch } = task.facts;
     if (!scratch) return;
     for (const other of this.#conversation(task)) if (other.facts.scratch === scratch || !other.closed) return;
-    await rm(join(this.parts.scratch, task.spec.agent, scratch), { recursive: true, force: true });
+    await rm(join(this.parts.scratch, scratch), { recursive: true, force: true });
   }
 
   *#conversation(task: Task): Generator<Task> {
@@ -97,15 +95,17 @@ export class Sites {
     }
   }
 
-  #sharedSite(agent: string, workingDirectory: string | undefined, scratch: string): Site {
-    const boundary = workingDirectory ?? join(this.parts.scratch, agent);
-    const root = workingDirectory ?? join(boundary, scratch);
+  #sharedSite({ spec }: Task, variant: string, workingDirectory: string | undefined, scratch: string): Site {
+    const { agent } = spec;
+    const root = workingDirectory ?? join(this.parts.scratch, scratch);
+    const boundary = workingDirectory ?? dirname(root);
     return {
-      key: `shared/${agent}`,
+      // The agent's usual process may be waiting for room that only this task's end would make.
+      key: `shared/${agent}${variant}${spec.lineage?.holders.length ? '/awaited' : ''}`,
       exclusive: false,
       boundary,
       root,
-      launch: { project: 'shared', readable: [], mounts: [], env: {} },
+      launch: { project: `shared${variant}`, readable: [], mounts: [], env: {} },
       async open(): Promise<string> {
         if (!workingDirectory) mkdirSync(root, { recursive: true });
         else if (!(await stat(root).catch(() => undefined))?.isDirectory()) {

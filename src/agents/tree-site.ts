@@ -48,6 +48,7 @@ export function treeSite(task: Task, project: string, held: HeldSlot, { trees, p
         throw error;
       }
     },
+    lend: (work) => trees.lend(received, slot, work),
     async setUp(run): Promise<void> {
       if (!settings?.setup) return;
       const recipe = await recipeOf(received.manifest.snapshot);

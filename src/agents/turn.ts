@@ -8,6 +8,7 @@ import type { Desk } from './desk.ts';
 import type { SpawnOptions } from './launcher.ts';
 import type { Output } from './output.ts';
 import type { Site } from './site.ts';
+import type { TurnTools } from './tool-access.ts';
 import type { Warm } from './warm.ts';
 
 /** What an agent needs to take one prompt. A turn that does not succeed throws. */
@@ -22,13 +23,17 @@ export interface Turn {
   warm: Warm;
   output: Output;
   desk: Desk;
+  tools: TurnTools;
   limits: Limits;
   /** Aborted on a cancel, a time-out or a shutdown. */
   control: AbortController;
   /** Filled in as the turn learns of it, since it belongs in the ending even after a failure. */
-  report: Pick<Ending, 'exit_code' | 'model' | 'usage'>;
+  report: Pick<Ending, 'exit_code' | 'model' | 'usage' | 'subtasks'>;
   secrets: Secrets;
-  spawn(what: Pick<SpawnOptions, 'command' | 'args' | 'cwd' | 'linger'>, signal: AbortSignal): Promise<Child>;
+  spawn(
+    what: Pick<SpawnOptions, 'command' | 'args' | 'cwd' | 'linger' | 'autoloads'>,
+    signal: AbortSignal,
+  ): Promise<Child>;
 }
 
 /** Rejects with the signal's reason as soon as it aborts. */

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { type IncomingMessage, request } from 'node:http';
 import { connect, type Socket } from 'node:net';
+import { join } from 'node:path';
 import { errnoOf, type Failure, MeshError } from '../base/errors.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 
@@ -39,8 +40,10 @@ export class Client {
     throw new MeshError(error.code, error.message);
   }
 
-  /** By a relative path, since a socket's whole path may be at most about 100 bytes. */
+  /** A socket's path may be at most about 100 bytes, so a longer one is reached from inside the home. */
   #connect(): Socket {
+    const path = join(this.home.directory, SOCKET_NAME);
+    if (Buffer.byteLength(path) < 100) return connect(path);
     const here = process.cwd();
     process.chdir(this.home.directory);
     const socket = connect(SOCKET_NAME);
@@ -68,6 +71,7 @@ export class Client {
 
 /** `last` depends on where the caller stands. */
 export function taskPath(name: string, action = ''): string {
+  if (!name) throw new MeshError('bad_request', "The task's id is empty. `a2a-mesh tasks` lists them.");
   const query = name === 'last' ? `?cwd=${encodeURIComponent(process.cwd())}` : '';
   return `/api/tasks/${encodeURIComponent(name)}${action}${query}`;
 }

@@ -1,5 +1,7 @@
+import { resolve } from 'node:path';
 import type { Failure } from '../base/errors.ts';
 import type { Home } from '../config/home.ts';
+import type { Place } from '../doors/operator/place.ts';
 import type { Client } from './client.ts';
 
 export const EXIT = { done: 0, failed: 1, usage: 2, notApplied: 3, cancelled: 130 } as const;
@@ -18,4 +20,17 @@ export interface Invocation<Options = object> {
 export function exitCodeOf({ code }: Failure): number {
   if (code === 'conflict' || code === 'needs_review') return EXIT.notApplied;
   return code === 'bad_config' || code === 'bad_request' || code === 'bad_workspace' ? EXIT.usage : EXIT.failed;
+}
+
+export interface PlaceOptions {
+  workspace?: string | false;
+  include?: string[];
+}
+
+export function placeOf({ workspace, include }: PlaceOptions): Place {
+  return {
+    cwd: process.cwd(),
+    workspace: typeof workspace === 'string' ? resolve(workspace) : workspace !== false,
+    include,
+  };
 }

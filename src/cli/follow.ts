@@ -108,6 +108,9 @@ export class Follower {
       case 'notice':
         this.#say(event.text);
         return;
+      case 'subtask':
+        this.#say(`  task ${shortId(event.id)} goes to ${oneLine(event.address)}: ${oneLine(event.title)}`);
+        return;
       case 'queued':
         if (this.task.state === 'submitted') this.#say(`Waiting for its turn on ${addressOf(this.task)}.`);
         return;

@@ -17,7 +17,7 @@ try {
   const isUsage = error instanceof CommanderError;
   if (!isUsage || error.exitCode !== 0) {
     const failure: Failure = isUsage ? { code: 'bad_request', message: error.message } : failureOf(error);
-    if (process.argv.includes('--json')) printJson({ error: failure });
+    if (process.argv.find((word) => word === '--json' || word === '--') === '--json') printJson({ error: failure });
     else if (!isUsage) say(`a2a-mesh: ${failure.message}`);
     process.exitCode = exitCodeOf(failure);
   }

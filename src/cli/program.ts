@@ -9,18 +9,34 @@ import { printJson } from './terminal.ts';
 // Each command's options are declared here and typed where they are read.
 type Action = (invocation: Invocation<never>) => Promise<void>;
 
-const up = (): Promise<typeof import('./commands/up.ts')> => import('./commands/up.ts');
-const node = (): Promise<typeof import('./commands/node.ts')> => import('./commands/node.ts');
-const mesh = (): Promise<typeof import('./commands/mesh.ts')> => import('./commands/mesh.ts');
-const run = (): Promise<typeof import('./commands/run.ts')> => import('./commands/run.ts');
-const tasks = (): Promise<typeof import('./commands/tasks.ts')> => import('./commands/tasks.ts');
-const changes = (): Promise<typeof import('./commands/changes.ts')> => import('./commands/changes.ts');
-const fetch = (): Promise<typeof import('./commands/fetch.ts')> => import('./commands/fetch.ts');
-const control = (): Promise<typeof import('./commands/control.ts')> => import('./commands/control.ts');
-const demo = (): Promise<typeof import('./commands/demo.ts')> => import('./commands/demo.ts');
+type NameIn<Usage extends string> = Usage extends `${infer Name} ${string}` ? Name : Usage;
+
+const up = () => import('./commands/up.ts');
+const node = () => import('./commands/node.ts');
+const mesh = () => import('./commands/mesh.ts');
+const run = () => import('./commands/run.ts');
+const tasks = () => import('./commands/tasks.ts');
+const changes = () => import('./commands/changes.ts');
+const fetch = () => import('./commands/fetch.ts');
+const control = () => import('./commands/control.ts');
+const together = () => import('./commands/together.ts');
+const mcp = () => import('./commands/mcp.ts');
+const demo = () => import('./commands/demo.ts');
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
-const CONFIG: [string, string] = ['--config <file>', 'read this config instead of config.yaml in the home'];
+
+function takingFiles(command: Command): Command {
+  return command
+    .option('--workspace <dir>', 'take this directory (default: the git tree that you are in)')
+    .option('--no-workspace', 'take no files')
+    .option('--include <glob>', 'also send these ignored or held-back files', repeated);
+}
+
+function sendingWork(command: Command): Command {
+  return takingFiles(command)
+    .option('--no-apply', 'leave the changes waiting for `apply`')
+    .option('-d, --detach', 'print the task id and return; the changes wait for `apply`');
+}
 
 /** Every command. Each loads its code only when it is called. */
 export function createProgram(): Command {
@@ -28,23 +44,24 @@ export function createProgram(): Command {
     .description('Make your machines one private pool of coding agents.')
     .version(VERSION)
     .option('--home <dir>', "the node's home (default: $A2A_MESH_HOME, else ~/.a2a-mesh)")
-    .option(...CONFIG)
+    .option('--config <file>', 'when starting the node, read this instead of config.yaml in the home')
     .option('--json', 'print one JSON value, and never prompt')
     .configureHelp({ showGlobalOptions: true })
     .exitOverride()
     .addHelpText('after', '\nA task is named by its id, a unique start of it, or `last`.');
 
-  function add<Name extends string>(
-    usage: `${Name} ${string}` | Name,
+  function add<Usage extends string>(
+    usage: Usage,
     summary: string,
-    load: () => Promise<Record<Name, Action>>,
+    load: () => Promise<Record<NameIn<Usage>, Action>>,
+    parent = program,
   ): Command {
-    const command = program.command(usage).description(summary);
+    const command = parent.command(usage).description(summary);
     return command.action(async () => {
       const options = command.optsWithGlobals();
       const [home, json] = [findHome(options.home), options.json === true];
       const show: Invocation['show'] = (value, forPeople) => (json ? printJson(value) : forPeople());
-      const action = (await load())[command.name() as Name];
+      const action = (await load())[command.name() as NameIn<Usage>];
       await action({ args: command.args, options: options as never, json, home, client: new Client(home), show });
     });
   }
@@ -70,27 +87,20 @@ export function createProgram(): Command {
     'where the other machine can reach this one',
     repeated,
   );
-  add<'join'>('join <code...>', 'join the machine that printed the code', mesh);
+  add('join <code...>', 'join the machine that printed the code', mesh);
   add('leave', 'take this machine out of the mesh', mesh);
   add('peers', 'list the other nodes', mesh);
   add('agents', 'list the agents on every node', mesh);
-  add<'revoke'>('revoke <node>', 'shut a node out for good, and change the mesh token', mesh);
+  add('revoke <node>', 'shut a node out for good, and change the mesh token', mesh);
   add('token', 'print the mesh token, which A2A clients send as a bearer', node).option(
     '--operator',
     'print the operator token instead',
   );
 
   program.commandsGroup('Work:');
-  add<'run'>(
-    'run <address> [prompt...]',
-    'give a task to agent, agent@node or agent@label (no prompt: read it from stdin)',
-    run,
-  )
-    .option('--workspace <dir>', 'take this directory (default: the git tree that you are in)')
-    .option('--no-workspace', 'take no files')
-    .option('--include <glob>', 'also send these ignored or held-back files', repeated)
-    .option('--no-apply', 'leave the changes waiting for `apply`')
-    .option('-d, --detach', 'print the task id and return; the changes wait for `apply`')
+  const summary = 'give a task to agent, agent@node or agent@label (no prompt: read it from stdin)';
+  sendingWork(add('run <address> [prompt...]', summary, run))
+    .showHelpAfterError('(Quote the prompt. If it starts with a dash, put -- before it.)')
     .option('--continue <task>', "go on with that task's conversation")
     .option('--now', 'with --continue, interrupt the running turn and keep its edits')
     .option('--keep', 'hold the slot, with its outputs and whatever still runs in it, until `cancel`')
@@ -107,41 +117,45 @@ export function createProgram(): Command {
     '-n, --limit <count>',
     'how many (default: 20, or 1000 with --json)',
   );
-  add<'show'>('show <task>', 'show a task and its reply', tasks).option(
-    '--prompt',
-    'print the prompt as it was sent instead',
-  );
-  add<'attach'>('attach <task>', "stream a task's reply from its start; Ctrl-C only detaches", run);
-  add<'cancel'>(
-    'cancel <task>',
-    'stop a task and keep its edits so far, or let go of the slot that --keep held',
-    tasks,
-  );
-  add<'diff'>('diff <task>', "print a task's changes as a patch", changes);
-  add<'apply'>('apply <task>', "merge a task's changes into its tree", changes)
+  add('show <task>', 'show a task and its reply', tasks).option('--prompt', 'print the prompt as it was sent instead');
+  add('attach <task>', "stream a task's reply from its start; Ctrl-C only detaches", run);
+  add('cancel <task>', 'stop a task and keep its edits so far, or let go of the slot that --keep held', tasks);
+  add('diff <task>', "print a task's changes as a patch", changes);
+  add('apply <task>', "merge a task's changes into its tree", changes)
     .addOption(new Option('--markers', 'on a conflict, write conflict markers').conflicts(['branch', 'discard']))
     .addOption(
       new Option('--branch <name>', 'write them as a new branch, and leave the tree alone').conflicts('discard'),
     )
     .option('--discard', 'drop them');
-  add<'undo'>('undo <task>', 'take applied changes back out of the tree', changes);
-  add<'fetch'>('fetch <task> <glob>', "copy files from a task's slot, never over a local file", fetch).option(
+  add('undo <task>', 'take applied changes back out of the tree', changes);
+  add('fetch <task> <glob>', "copy files from a task's slot, never over a local file", fetch).option(
     '--to <dir>',
     "where to put them (default: the task's tree)",
   );
 
   program.commandsGroup('Control:');
   add('approvals', 'list what agents are waiting to be allowed', control);
-  add<'approve'>('approve <id>', 'allow a request, once', control)
+  add('approve <id>', 'allow a request, once', control)
     .option('--for-task [pattern]', 'also allow the same request, or all that match, for the rest of the task')
     .option('--rest', 'run the rest of the task as `auto`')
     .option('--choice <number>', "which of the agent's choices to take");
-  add<'deny'>('deny <id>', 'refuse a request', control);
+  add('deny <id>', 'refuse a request', control);
   add('audit', "list who asked this node's agents for what, and each decision", control)
     .option('--agent <name>', 'only this agent')
     .option('--trust-level <level>', 'only agents with this trust')
     .option('--outcome <outcome>', 'allowed or denied')
     .option('--since <time>', 'from this ISO date or time on')
     .option('-n, --limit <count>', 'how many (default: 100)');
+
+  program.commandsGroup('Together:');
+  add('tell <address> [text...]', 'leave a message for an agent that has a heartbeat', together);
+  add('heartbeat', "show each agent's beats, budget and waiting results", together);
+  const pipeline = program.command('pipeline').description('run steps on several agents and machines as one task');
+  sendingWork(add('run <file>', 'run the pipeline in a YAML file', together, pipeline)).option(
+    '--var <name=value>',
+    "set one of the file's variables",
+    repeated,
+  );
+  takingFiles(add('mcp', 'serve the mesh tools over stdio, to the agent that you already use', mcp));
   return program;
 }

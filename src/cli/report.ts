@@ -12,7 +12,7 @@ export function some(items: string[]): string[] {
   return more > 0 ? [...items.slice(0, MOST_FILES_LISTED), `and ${more} more`] : items;
 }
 
-export function describeChanges({ id, changes }: TaskView): string[] {
+export function describeChanges({ id, changes, parent }: TaskView): string[] {
   if (!changes) return [];
   const files = changes.files.map(({ path, change, insertions, deletions }) => {
     const size = insertions === null ? 'binary' : `+${insertions} -${deletions}`;
@@ -26,7 +26,8 @@ export function describeChanges({ id, changes }: TaskView): string[] {
     undone: `Changes to ${count} were undone. \`a2a-mesh apply ${name}\` brings them back.`,
     discarded: `Changes to ${count} were discarded.`,
   };
-  return [...some(files).map((line) => `  ${line}`), summary[changes.status]];
+  const toParent = `Changes to ${count} were ${changes.status === 'applied' ? '' : 'not '}merged into task ${shortId(parent ?? '')}.`;
+  return [...some(files).map((line) => `  ${line}`), parent ? toParent : summary[changes.status]];
 }
 
 export function describeOutputs({ id, node, outputs, kept }: TaskView, most: number): string[] {
@@ -40,7 +41,7 @@ export function describeOutputs({ id, node, outputs, kept }: TaskView, most: num
   return lines;
 }
 
-export function describeDenials({ denied }: TaskView): string[] {
+export function describeDenials({ denied }: Pick<TaskView, 'denied'>): string[] {
   return some(denied.map(({ title, reason }) => `Denied: ${oneLine(title)} (${reason})`));
 }
 

@@ -1,5 +1,6 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { MeshError } from '../base/errors.ts';
 
 /** Where a node keeps everything. The CLI reads this too, so it imports nothing heavy. */
 export interface Home {
@@ -20,6 +21,7 @@ export interface Contact {
 }
 
 export function findHome(option: string | undefined): Home {
+  if (option === '') throw new MeshError('bad_request', '--home is empty. Name a directory, or leave it out.');
   const given = option || process.env.A2A_MESH_HOME || '~/.a2a-mesh';
   const directory = resolve(given.replace(/^~(?=\/|$)/, homedir));
   return {

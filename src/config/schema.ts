@@ -6,6 +6,26 @@ import * as value from './values.ts';
 const { count, duration, flag, list, name, oneOf, path, section, size, table, text } = value;
 const environment = table(z.string(), text);
 
+const standing = section({
+  prompt: text.optional(),
+  every: duration.optional(),
+  at: value.timeOfDay.optional(),
+  workspace: path.optional(),
+  max_turns: count.optional(),
+  max_tokens: count.optional(),
+}).refine(
+  ({ prompt, every, at }) => [every, at].filter((when) => when !== undefined).length === (prompt ? 1 : 0),
+  'a prompt goes with exactly one of every and at',
+);
+// `true` is a heartbeat with no standing instruction.
+const heartbeat = z
+  .preprocess((input) => {
+    const isOn = flag.safeParse(input).data;
+    if (isOn === undefined) return input;
+    return isOn ? {} : null;
+  }, standing.nullable())
+  .default(null);
+
 const agent = section({
   enabled: flag.default(true),
   preset: name.optional(),
@@ -28,7 +48,8 @@ const agent = section({
   requests_per_minute: count.optional(),
   idle_timeout: duration.prefault('10m'),
   max_duration: duration.prefault('24h'),
-  heartbeat: flag.default(false),
+  heartbeat,
+  mesh_tools: flag.default(true),
 });
 
 const mount = z.preprocess(
@@ -79,7 +100,12 @@ export const configSchema = section({
     idle_shutdown: duration.prefault('30m'),
   }),
   approvals: section({ timeout: duration.prefault('1h') }),
-  heartbeat: section({ enabled: flag.default(false), interval: duration.prefault(60) }),
+  heartbeat: section({
+    enabled: flag.default(false),
+    interval: duration.prefault(60),
+    max_turns: count.default(50),
+    max_tokens: count.default(2_000_000),
+  }),
   sandbox: section({ allowed_roots: list(path), blacklist: list(path), gpu: flag.default(true) }),
   limits: section({
     request_body: size.prefault('32MiB'),
@@ -91,6 +117,8 @@ export const configSchema = section({
     slot_disk: size.prefault('20GiB'),
     queued_tasks: count.default(1000),
     failed_sign_ins: count.default(10),
+    delegation_depth: count.default(3),
+    subtasks: count.default(32),
     retention: duration.prefault('30d'),
   }),
   agents: table(name, agent),
@@ -101,3 +129,4 @@ export type ConfigFile = z.output<typeof configSchema>;
 export type AgentSection = z.output<typeof agent>;
 export type ProjectConfig = z.output<typeof project>;
 export type Limits = ConfigFile['limits'];
+export type Standing = z.output<typeof standing>;

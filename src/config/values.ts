@@ -26,12 +26,18 @@ function readAs<T>(expected: string, read: (input: string) => T | undefined): z.
 function scaled(units: Record<string, number>): (input: string) => number | undefined {
   return (input) => {
     const [, amount, unit = ''] = /^(\d+(?:\.\d+)?) *([a-z]*)$/.exec(input.toLowerCase()) ?? [];
-    return Math.round(Number(amount) * (units[unit] ?? Number.NaN)) || undefined;
+    const value = Math.round(Number(amount) * (units[unit] ?? Number.NaN));
+    return value > 0 && Number.isSafeInteger(value) ? value : undefined;
   };
 }
 
 /** In milliseconds. */
 export const duration = readAs('a time above zero: seconds, or 90s, 10m, 2h, 30d', scaled(MS_IN));
+/** In minutes since midnight. */
+export const timeOfDay = readAs('a time of day, such as 07:30', (input) => {
+  const [, hours, minutes] = /^([01]?\d|2[0-3]):([0-5]\d)$/.exec(input) ?? [];
+  return hours === undefined ? undefined : Number(hours) * 60 + Number(minutes);
+});
 /** In bytes. */
 export const size = readAs('a size above zero: bytes, or 64KiB, 32MiB, 4GiB', scaled(BYTES_IN));
 export const count = readAs('a whole number above zero', (input) => (/^[1-9]\d*$/.test(input) ? +input : undefined));

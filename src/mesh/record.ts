@@ -8,7 +8,13 @@ import { jsonText, keySchema, type Signed, signatureOf } from './signature.ts';
 export const LINK_VERSION = 1;
 
 const name = z.string().regex(NAME);
-const agentOffer = z.object({ name, description: z.string(), max_tasks: z.int().nonnegative() });
+const agentOffer = z.object({
+  name,
+  description: z.string(),
+  max_tasks: z.int().nonnegative(),
+  inbox: z.boolean().default(false),
+  shell: z.boolean().default(false),
+});
 export type AgentOffer = z.infer<typeof agentOffer>;
 
 const recordSchema = z.object({

@@ -53,9 +53,9 @@ export class RemoteRunner implements Runner {
 
   offers(): Offer[] {
     return this.mesh.peers().flatMap(({ key, name: node, labels, projects, healthy, agents, load }) =>
-      agents.map(({ name, description, max_tasks }) => ({
+      agents.map(({ name, ...offer }) => ({
+        ...offer,
         agent: name,
-        description,
         key,
         node,
         labels,
@@ -63,7 +63,6 @@ export class RemoteRunner implements Runner {
         local: false,
         healthy,
         load: (Object.hasOwn(load, name) ? (load[name] ?? 0) : 0) + (this.#sent.get(`${key} ${name}`) ?? 0),
-        max_tasks,
       })),
     );
   }

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { MeshError } from '../base/errors.ts';
 import { inRanges, isLoopback } from './ip.ts';
 
-export const PLANES = ['public', 'invite', 'mesh', 'operator'] as const;
+export const PLANES = ['public', 'invite', 'mesh', 'operator', 'task'] as const;
 export type Plane = (typeof PLANES)[number];
 
 /** Whether a request carries the credential of each plane. */
@@ -19,6 +19,7 @@ const HINTS = {
   invite: 'This invite code is not valid. Make a new one with `a2a-mesh invite`.',
   mesh: 'This needs the mesh token as a bearer. `a2a-mesh token` prints it.',
   operator: 'This needs the operator token as a bearer. `a2a-mesh token --operator` prints it.',
+  task: 'This needs the credential of a running task.',
 };
 
 export function bearerOf(request: IncomingMessage): string {
@@ -46,8 +47,8 @@ export class Gate {
 
     const encrypted = 'encrypted' in request.socket;
     const local = address ? isLoopback(address) : !encrypted;
-    if (plane === 'operator' && !local) {
-      throw new MeshError('forbidden', "The operator API answers only on the node's own machine.");
+    if ((plane === 'operator' || plane === 'task') && !local) {
+      throw new MeshError('forbidden', "This answers only on the node's own machine.");
     }
     if (!encrypted && !local && !(plane === 'mesh' && inRanges(address ?? '', plaintextFrom))) {
       throw new MeshError('forbidden', 'Use https, or add this address to security.plaintext_from.');

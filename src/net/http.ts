@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ErrorCode, failureOf, MeshError, messageOf } from '../base/errors.ts';
+import { utf8 } from '../base/text.ts';
 import type { Limits } from '../config/schema.ts';
 
 export type BodyLimits = Pick<Limits, 'request_body' | 'nesting'>;
@@ -92,16 +93,14 @@ export function nestsDeeperThan(json: Uint8Array, limit: number): boolean {
   return false;
 }
 
-const utf8 = new TextDecoder('utf-8', { fatal: true });
-
 export async function readJson(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
   const body = await readBody(request, limits.request_body);
   if (nestsDeeperThan(body, limits.nesting)) {
     throw new MeshError('too_large', `The JSON nests deeper than ${limits.nesting} levels (limits.nesting).`);
   }
   try {
-    return JSON.parse(utf8.decode(body));
+    return JSON.parse(utf8(body, 'It'));
   } catch (error) {
-    throw new MeshError('bad_request', `The body is not JSON in UTF-8: ${messageOf(error)}`);
+    throw new MeshError('bad_request', `The body is not JSON: ${messageOf(error)}`);
   }
 }

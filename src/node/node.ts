@@ -1,10 +1,13 @@
 // Builds the parts from the config, starts them and stops them.
+
 import { chmodSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { createSecureContext } from 'node:tls';
+import { fileURLToPath } from 'node:url';
 import { z } from 'zod';
+import { advertisementOf } from '../agents/local-runner.ts';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { Health } from '../base/health.ts';
 import { createLog } from '../base/log.ts';
@@ -12,6 +15,8 @@ import { newToken, Secrets, sameSecret } from '../base/secrets.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 import { type Config, loadConfig } from '../config/load.ts';
 import { a2aRoutes } from '../doors/a2a/door.ts';
+import { mcpRoutes, taskCredentialOf } from '../doors/mcp/door.ts';
+import { collabRoutes } from '../doors/operator/collab-routes.ts';
 import { nodeRoutes } from '../doors/operator/node-routes.ts';
 import { taskRoutes } from '../doors/operator/task-routes.ts';
 import { loadIdentity } from '../mesh/identity.ts';
@@ -116,22 +121,15 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const identity = await loadIdentity(home);
   const mesh = new Mesh({
     ...{ home, identity, config, log, health, secrets },
-    agents: config.agents.map(({ name, description, max_tasks }) => ({ name, description, max_tasks })),
+    agents: config.agents.map(advertisementOf),
     projects: Object.keys(config.projects),
     load: () => Object.fromEntries(work.local.offers().map(({ agent, load }) => [agent, load])),
     dial: (host, port, signal) => guard.dialPeer(host, port, signal),
   });
   const work: Work = await buildWork({
-    home,
-    configFile,
-    config,
-    database,
-    mesh,
-    guard,
-    operatorToken,
-    secrets,
-    health,
-    log,
+    ...{ home, configFile, config, database, mesh, guard, operatorToken, secrets, health, log },
+    toolsUrl: () => `http://127.0.0.1:${loopbackPort}/mcp`,
+    toolsRelay: fileURLToPath(new URL('mcp-relay.mjs', import.meta.url)),
   });
   const { service, journal, local } = work;
 
@@ -168,22 +166,26 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
       stop,
       running: () => local.running(),
     }),
+    ...collabRoutes({ ...work, limits }),
+    ...mcpRoutes(work.access, work, limits),
     ...mesh.routes,
   ];
   const operator = (request: IncomingMessage): boolean =>
     sameSecret(bearerOf(request), operatorToken) ||
     (!request.socket.remoteAddress && sameSecret(bearerOf(request), contact.credential));
+  const task = (request: IncomingMessage): boolean => work.access.find(taskCredentialOf(request)) !== undefined;
   const rules = {
     allowedIps: security.allowed_ips,
     plaintextFrom: security.plaintext_from,
     failedSignIns: limits.failed_sign_ins,
   };
-  const router = new Router(routes, new Gate(rules, { ...mesh.credentials, operator }), log);
+  const router = new Router(routes, new Gate(rules, { ...mesh.credentials, operator, task }), log);
   const certificate = clientCertificate(server) ?? identity.clientCertificate;
   const listener = new Listener({ identity: identity.certificate, certificate, router });
 
   await work.changes.recover();
   const port = await listener.listen(server.host, server.port);
+  const loopbackPort = url().includes('//127.0.0.1:') ? port : await listener.listen('127.0.0.1', 0);
   work.dispatch.resume();
   await mesh.start(port, (stream) => listener.acceptRelayed(stream));
   rmSync(SOCKET_NAME, { force: true });
@@ -196,6 +198,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     setTimeout(() => void sweep().then(sweepLater), Math.min(SWEEP_EVERY_MS, limits.retention)).unref();
   };
   sweepLater();
+  for (const heartbeat of work.heartbeats) heartbeat.start();
   log.info({ name: mesh.self.name, url: url() }, 'ready');
   return { routes, stop, stopped };
 }

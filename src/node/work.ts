@@ -1,13 +1,18 @@
 import { join } from 'node:path';
+import type { ExecutionParts } from '../agents/execution.ts';
 import { Keeper } from '../agents/keeper.ts';
 import { Launcher } from '../agents/launcher.ts';
 import { LocalRunner } from '../agents/local-runner.ts';
 import { Pool } from '../agents/pool.ts';
 import { Sites } from '../agents/sites.ts';
 import { Slots } from '../agents/slots.ts';
+import { ToolAccess } from '../agents/tool-access.ts';
 import type { Health } from '../base/health.ts';
 import type { Log } from '../base/log.ts';
 import type { Secrets } from '../base/secrets.ts';
+import { Heartbeat } from '../collab/heartbeat.ts';
+import { Inbox } from '../collab/inbox.ts';
+import { Pipelines } from '../collab/pipelines.ts';
 import type { Config } from '../config/load.ts';
 import type { Mesh } from '../mesh/mesh.ts';
 import { RemoteRunner } from '../mesh/remote-runner.ts';
@@ -20,6 +25,7 @@ import { Dispatch } from '../tasks/dispatch.ts';
 import { Journal } from '../tasks/journal.ts';
 import { forgetOldTasks } from '../tasks/retention.ts';
 import { TaskService } from '../tasks/service.ts';
+import { Subtasks } from '../tasks/subtasks.ts';
 import { ExecutorTrees } from '../workspace/executor.ts';
 import { OriginTrees } from '../workspace/origin.ts';
 
@@ -31,6 +37,9 @@ export interface Ground {
   mesh: Mesh;
   guard: Guard;
   operatorToken: string;
+  /** Where agents reach the mesh tools, once the node listens. */
+  toolsUrl(): string;
+  toolsRelay: string;
   secrets: Secrets;
   health: Health;
   log: Log;
@@ -43,6 +52,10 @@ export interface Work {
   changes: Changes;
   audit: Audit;
   local: LocalRunner;
+  access: ToolAccess;
+  inbox: Inbox;
+  heartbeats: Heartbeat[];
+  pipelines: Pipelines;
   /** Forgets old tasks and collects slots. */
   sweep(): Promise<void>;
 }
@@ -65,15 +78,29 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const slots = new Slots(join(home, 'slots'), pool);
   const places = { scratch: join(home, 'scratch'), kept: join(home, 'kept') };
   const sites = new Sites({ ...places, slots, journal, trees, projects, guard, limits });
-  const local = new LocalRunner({
-    ...{ config, agents, guard, launcher, pool, sites, trees, changes, origins, audit, secrets, log },
+  const access = new ToolAccess(ground.toolsUrl, ground.toolsRelay);
+  const execution: ExecutionParts = {
+    ...{ config, launcher, pool, sites, trees, changes, origins, access, audit, secrets, log },
     keeper: new Keeper(slots),
     nodeData: [home, configFile],
+    subtasksOf: (parent) => new Subtasks(parent, { service, journal, changes, limits }),
+  };
+  const local = new LocalRunner({
+    ...execution,
+    agents,
+    guard,
     self: { key, node: name, labels, projects: Object.keys(projects) },
   });
+  const pipelines = new Pipelines(local, execution, () => service);
 
-  const dispatch = new Dispatch({ journal, changes, local, remote: new RemoteRunner(mesh, journal, changes), log });
-  const service = new TaskService({
+  const dispatch = new Dispatch({
+    journal,
+    changes,
+    local: pipelines,
+    remote: new RemoteRunner(mesh, journal, changes),
+    log,
+  });
+  const service: TaskService = new TaskService({
     journal,
     dispatch,
     changes,
@@ -82,11 +109,14 @@ export async function buildWork(ground: Ground): Promise<Work> {
     defaultAgent: config.mesh.default_agent,
   });
   hostTasks(mesh, service, journal, trees);
+  const inbox = new Inbox(database, mesh, service, log);
+  const heartbeats = Heartbeat.forAll(agents, { config, database, journal, service, inbox, health });
 
   const sweep = async (): Promise<void> => {
     const forgetFiles = sites.forget.bind(sites);
     await forgetOldTasks({ journal, audit, changes, origins, forgetFiles }, Date.now() - limits.retention);
+    inbox.forgetReadBefore(Date.now() - limits.retention);
     await slots.collect(limits.slot_disk);
   };
-  return { journal, service, dispatch, changes, audit, local, sweep };
+  return { journal, service, dispatch, changes, audit, local, access, inbox, heartbeats, pipelines, sweep };
 }

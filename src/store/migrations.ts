@@ -6,6 +6,7 @@ export const MIGRATIONS: readonly string[] = [
      context TEXT NOT NULL,
      alias TEXT,
      root TEXT,
+     parent TEXT,
      origin TEXT NOT NULL,
      executor TEXT NOT NULL,
      created_at INTEGER NOT NULL,
@@ -17,6 +18,7 @@ export const MIGRATIONS: readonly string[] = [
    CREATE INDEX tasks_by_context ON tasks (context);
    CREATE INDEX tasks_by_alias ON tasks (alias) WHERE alias IS NOT NULL;
    CREATE INDEX tasks_by_root ON tasks (root) WHERE root IS NOT NULL;
+   CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
    CREATE INDEX tasks_by_closing ON tasks (closed_at);
 
    -- Number 0 holds the prompt, which keeps the task's row small.
@@ -38,5 +40,11 @@ export const MIGRATIONS: readonly string[] = [
      outcome TEXT NOT NULL,
      decided_by TEXT NOT NULL,
      reason TEXT NOT NULL
-   ) STRICT;`,
+   ) STRICT;
+
+   -- A message that has been read keeps its row, which stops a repeated delivery.
+   CREATE TABLE messages (id TEXT PRIMARY KEY, agent TEXT NOT NULL, sender TEXT NOT NULL, text TEXT NOT NULL, read_at INTEGER) STRICT;
+   CREATE INDEX messages_unread ON messages (agent) WHERE read_at IS NULL;
+   CREATE TABLE outgoing_messages (id TEXT PRIMARY KEY, node TEXT NOT NULL, letter TEXT NOT NULL) STRICT;
+   CREATE TABLE heartbeats (agent TEXT PRIMARY KEY, books TEXT NOT NULL) STRICT;`,
 ];

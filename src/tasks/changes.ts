@@ -2,6 +2,7 @@ import { realpath } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { pipeline, type Readable, Transform } from 'node:stream';
 import { failureOf, MeshError } from '../base/errors.ts';
+import type { Loan } from '../workspace/loan.ts';
 import type { Fetch, Manifest, Result } from '../workspace/manifest.ts';
 import type { OriginTrees, Sent, Tree } from '../workspace/origin.ts';
 import type { Journal } from './journal.ts';
@@ -30,6 +31,13 @@ function resultOf(task: Task): Result {
   if (!task.askedHere) throw new MeshError('bad_request', `This task's changes are on ${task.facts.originName}.`);
   const why = task.closed ? 'changed no files' : 'has not ended yet. `a2a-mesh attach` waits for it';
   throw new MeshError('bad_request', `Task ${task.id} ${why}.`);
+}
+
+/** A subtask's tree is its parent's slot, where the user's git must never run. */
+function ofUsersTree(task: Task): Task {
+  if (task.facts.parent === undefined) return task;
+  const next = `Use that task's changes, or \`a2a-mesh diff ${task.id.slice(0, 8)}\` for these as a patch`;
+  throw new MeshError('bad_request', `This is a subtask of ${task.facts.parent}. ${next}.`);
 }
 
 /** Shows a transfer's progress as what the task is waiting for. */
@@ -78,15 +86,29 @@ export class Changes {
     tree: Tree,
     include: string[],
   ): Promise<{ manifest: Manifest; facts: Partial<Facts> }> {
-    let base: Task | undefined;
-    for (const task of this.journal.conversation(this.journal.self, spec)) {
-      if (task.record.root !== tree.root || !task.facts.changes || task.facts.supersededBy) continue;
-      base = isUnapplied(task) ? task : undefined;
-      break;
-    }
+    const latest = this.journal.latestWithChanges(spec, tree.root);
+    const base = latest && isUnapplied(latest) ? latest : undefined;
     const onTopOf = base && { ...sentOf(base), result: resultOf(base) };
     const { manifest, heldBack } = await this.trees.snapshot(spec.id, tree, { include, onTopOf });
     return { manifest, facts: { heldBack, builtOn: base?.id } };
+  }
+
+  /** A subtask's snapshot, of its parent's files. It inherits the project, which is the root's origin and tree. */
+  borrow(parent: Task, loan: Loan, id: string): Promise<Manifest> {
+    return this.trees.borrow(id, loan, parent.askedHere ? undefined : parent.record.origin);
+  }
+
+  /** A subtask's snapshot, of what `earlier` left. Its result will hold the changes of both. */
+  extend(earlier: Task, id: string): Promise<Manifest> {
+    return this.trees.extend(sentOf(earlier), earlier.progress.ending?.result, id);
+  }
+
+  /** Merges a subtask's result into its parent's slot. What needs review is caught when the root's result comes home. */
+  mergeInto(root: string, subtask: Task): Promise<void> {
+    return this.#change(subtask, ['waiting', 'conflict'], async (sent, result) => {
+      await this.trees.apply({ ...sent, root }, result, { reviewed: true });
+      this.#mark(subtask, 'applied');
+    });
   }
 
   async share(task: Task, successor: string): Promise<void> {
@@ -110,7 +132,7 @@ export class Changes {
 
   /** Returns the paths that were given conflict markers. */
   apply(task: Task, options: ApplyOptions): Promise<string[]> {
-    return this.#change(task, ['waiting', 'conflict', 'undone'], async (sent, result) => {
+    return this.#change(ofUsersTree(task), ['waiting', 'conflict', 'undone'], async (sent, result) => {
       try {
         // If the result that it was built on has come home since, only what this task added is left to apply.
         const base =
@@ -130,7 +152,7 @@ export class Changes {
   }
 
   undo(task: Task): Promise<void> {
-    return this.#change(task, ['applied'], async (sent, result) => {
+    return this.#change(ofUsersTree(task), ['applied'], async (sent, result) => {
       const { appliedWith } = task.facts;
       if (appliedWith)
         throw new MeshError('bad_request', `These changes came with task ${appliedWith}. Undo that one.`);
@@ -141,7 +163,7 @@ export class Changes {
 
   branch(task: Task, name: string): Promise<void> {
     const from: ChangeStatus[] = ['waiting', 'conflict', 'undone', 'applied'];
-    return this.#change(task, from, (sent, result) => this.trees.branch(sent, result, name));
+    return this.#change(ofUsersTree(task), from, (sent, result) => this.trees.branch(sent, result, name));
   }
 
   discard(task: Task): Promise<void> {

@@ -18,6 +18,9 @@ const approval = z.object({
   reason: z.string(),
   /** The names of the agent's ways to go ahead, when it offers several. */
   choices: z.array(z.string()),
+  /** On one copied from a subtask: that subtask, and the address of the agent that first asked. */
+  task: z.string().optional(),
+  asker: z.string().optional(),
 });
 
 const usage = z.object({
@@ -33,7 +36,7 @@ export const entrySchema = z.discriminatedUnion('type', [
   stamp.extend({
     type: z.literal('started'),
     prompt: z.string(),
-    permissions: z.enum(PERMISSION_MODES),
+    permissions: z.enum(PERMISSION_MODES).optional(),
     directory: z.string(),
   }),
   // `text` is the reply, `log` is a command's standard error, and `notice` is the node speaking.
@@ -42,6 +45,7 @@ export const entrySchema = z.discriminatedUnion('type', [
   stamp.extend({ type: z.literal('prompt'), prompt: z.string() }),
   stamp.extend({ type: z.literal('tool'), id: z.string(), title: z.string(), kind: z.string(), status: z.string() }),
   stamp.extend({ type: z.literal('plan'), steps: z.array(z.object({ content: z.string(), status: z.string() })) }),
+  stamp.extend({ type: z.literal('subtask'), id: z.string(), address: z.string(), title: z.string() }),
   stamp.extend({ type: z.literal('approval'), approval }),
   stamp.extend({
     type: z.literal('decision'),
@@ -62,6 +66,8 @@ export const entrySchema = z.discriminatedUnion('type', [
     exit_code: z.int().optional(),
     model: z.string().optional(),
     usage: usage.optional(),
+    /** Totals over all that it delegated, at any depth. */
+    subtasks: z.object({ count: z.int().min(0), tokens: z.number().min(0) }).optional(),
   }),
 ]);
 

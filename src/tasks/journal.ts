@@ -36,11 +36,12 @@ export class Journal {
     const { spec, facts } = fields;
     const createdAt = Date.now();
     const row = this.database.write(
-      'INSERT INTO tasks (id, context, alias, root, origin, executor, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?)',
+      'INSERT INTO tasks (id, context, alias, root, parent, origin, executor, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?,?)',
       spec.id,
       spec.context,
       fields.alias,
       fields.root,
+      facts.parent ?? null,
       fields.origin,
       fields.executor,
       createdAt,
@@ -89,6 +90,20 @@ export class Journal {
     for (let task = before(Number.MAX_SAFE_INTEGER); task; task = before(task.record.row)) {
       if (task.spec.door === door) yield task;
     }
+  }
+
+  /** The latest of this node's own tasks in a conversation whose edits have come home. */
+  latestWithChanges(ids: Pick<TaskSpec, 'context' | 'door'>, root?: string): Task | undefined {
+    for (const task of this.conversation(this.self, ids)) {
+      if (task.facts.changes && !task.facts.supersededBy && task.record.root === (root ?? task.record.root))
+        return task;
+    }
+    return undefined;
+  }
+
+  /** The oldest first. */
+  childrenOf(parent: Task): Task[] {
+    return this.#select('parent = ? ORDER BY row', parent.id);
   }
 
   /** The newest first. */

@@ -12,7 +12,7 @@ export interface Denial {
 export interface Progress {
   seq: number;
   at: number;
-  started?: { at: number; permissions: PermissionMode; directory: string };
+  started?: { at: number; permissions: PermissionMode | undefined; directory: string };
   approvals: Approval[];
   denied: Denial[];
   ending?: Ending;

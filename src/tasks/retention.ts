@@ -26,7 +26,7 @@ export async function forgetOldTasks(parts: RetentionParts, time: number): Promi
       for (const id of await origins.stillWanted(origin, ids)) wanted.add(id);
     }
     for (const task of page) {
-      if (wanted.has(task.id) || isUnapplied(task) || task.kept) continue;
+      if (wanted.has(task.id) || (isUnapplied(task) && !task.facts.parent) || task.kept) continue;
       await changes.forget(task);
       if (task.runsHere) await parts.forgetFiles(task);
       journal.remove(task);

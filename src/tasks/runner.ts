@@ -18,6 +18,10 @@ export interface Offer {
   /** Open tasks, those just sent included. */
   load: number;
   max_tasks: number;
+  /** It has `heartbeat: true`. */
+  inbox: boolean;
+  /** Its prompt is a shell command. */
+  shell: boolean;
 }
 
 const byteCount = z.coerce.number().int().min(0);

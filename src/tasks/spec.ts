@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { PERMISSION_MODES } from '../config/modes.ts';
+import { PERMISSION_MODES, TRUST_LEVELS } from '../config/modes.ts';
 import { NAME } from '../config/values.ts';
 import { manifestSchema } from '../workspace/manifest.ts';
 
@@ -14,16 +14,35 @@ export const optionsSchema = z.object({
 });
 export type TaskOptions = z.infer<typeof optionsSchema>;
 
+const patterns = z.array(z.string());
+const rightsSchema = z.object({
+  mode: z.enum(PERMISSION_MODES),
+  trust: z.enum(TRUST_LEVELS),
+  rules: z.object({ allow: patterns, ask: patterns, deny: patterns }),
+});
+/** What the agent that delegated a task was allowed to do. */
+export type Rights = z.infer<typeof rightsSchema>;
+
+const lineageSchema = z.object({
+  depth: z.int().min(0),
+  /** How many subtasks, at any depth, it may start. */
+  allowance: z.int().min(0),
+  /** The places in queues that agents above it hold, each as a node's key and an agent's name. */
+  holders: z.array(z.string()),
+  rights: rightsSchema.optional(),
+});
+
 /** What the executor is asked to do, less the prompt. */
 export const specSchema = optionsSchema.extend({
   id: z.uuid(),
   context: callerId,
-  /** Contexts and tasks made through one door are out of sight of the other. */
-  door: z.enum(['a2a', 'operator']),
+  /** Contexts and tasks made through one door are out of sight of the others. */
+  door: z.enum(['a2a', 'operator', 'task', 'heartbeat']),
   agent: z.string().regex(NAME),
   title: z.string().max(256),
   /** False when the caller has no way to answer an approval. */
   can_ask: z.boolean(),
+  lineage: lineageSchema.optional(),
   tree: manifestSchema.optional(),
   archive: z.object({ in_url: z.string(), out_url: z.string().optional() }).optional(),
 });

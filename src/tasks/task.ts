@@ -35,7 +35,22 @@ export interface Facts {
   /** Notes that the door keeps for itself. */
   caller?: Record<string, string | undefined>;
 
+  // Kept by a subtask's origin, which runs its parent.
+  parent?: string;
+  /** The pipeline step that it is an attempt at. */
+  step?: string;
+  /** How far its log has been copied into its parent's. */
+  mirrored?: number;
+  /** Its parent has taken note of its end. */
+  seen?: boolean;
+  /** A heartbeat's budget has been charged for it. */
+  charged?: boolean;
+
   // Kept by the executor.
+  delegated?: boolean;
+  pipeline?: boolean;
+  /** For each race of a pipeline, the last step of the branch that won. */
+  winners?: Record<string, string>;
   slot?: string;
   scratch?: string;
   session?: string;
@@ -114,6 +129,9 @@ export class Task {
   get conversation(): string {
     return `${this.record.origin} ${this.spec.door} ${this.spec.context}`;
   }
+  get address(): string {
+    return `${this.spec.agent}@${this.facts.executorName}`;
+  }
   get askedHere(): boolean {
     return this.record.origin === this.book.self;
   }
@@ -152,7 +170,11 @@ export class Task {
   }
 
   note(facts: Partial<Facts>): void {
-    Object.assign(this.facts, facts);
+    // A closed task is loaded anew by each who asks for it, so another copy may have noted something since.
+    const stored =
+      this.closed &&
+      this.book.database.get<{ facts: string }>('SELECT facts FROM tasks WHERE row = ?', this.record.row);
+    this.record.facts = { ...(stored ? JSON.parse(stored.facts) : this.facts), ...facts };
     this.#save();
     this.#announce();
   }
@@ -238,8 +260,9 @@ export class Task {
     const { row, executor, spec, facts } = this.record;
     const closed = this.#written.ending ?? facts.verdict;
     this.book.database.write(
-      'UPDATE tasks SET executor = ?, spec = ?, facts = ?, progress = ?, closed_at = coalesce(closed_at, ?) WHERE row = ?',
+      'UPDATE tasks SET executor = ?, parent = ?, spec = ?, facts = ?, progress = ?, closed_at = coalesce(closed_at, ?) WHERE row = ?',
       executor,
+      facts.parent ?? null,
       JSON.stringify(spec),
       JSON.stringify(facts),
       closed ? JSON.stringify(this.#written) : null,

@@ -2,10 +2,23 @@ import type { Failure } from '../base/errors.ts';
 import type { PermissionMode } from '../config/modes.ts';
 import type { TaskOutput } from '../workspace/slot-files.ts';
 import type { Approval, Usage } from './event.ts';
+import { addressOf } from './placement.ts';
 import type { Denial, TaskState } from './progress.ts';
+import type { Offer } from './runner.ts';
 import type { Facts, Task } from './task.ts';
 
-export interface ApprovalView extends Approval {
+export interface AgentView
+  extends Pick<Offer, 'node' | 'description' | 'labels' | 'local' | 'healthy' | 'max_tasks' | 'inbox'> {
+  name: string;
+  address: string;
+}
+
+export function agentView(offer: Offer): AgentView {
+  const { agent: name, node, description, labels, local, healthy, max_tasks, inbox } = offer;
+  return { name, node, address: addressOf(offer), description, labels, local, healthy, max_tasks, inbox };
+}
+
+export interface ApprovalView extends Omit<Approval, 'task' | 'asker'> {
   task_id: string;
   agent: string;
   node: string;
@@ -18,6 +31,10 @@ export interface TaskView {
   agent: string;
   node: string;
   origin: string;
+  /** The task that delegated it. */
+  parent: string | null;
+  /** The program that sent it through the operator API, if that gave its name. */
+  client: string | null;
   state: TaskState;
   title: string;
   project: string | null;
@@ -46,14 +63,21 @@ export interface TaskWithReply extends TaskView {
   reply: string;
 }
 
+function approvalView(task: Task, { task: _, asker = task.address, ...approval }: Approval): ApprovalView {
+  const [agent = '', node = ''] = asker.split('@');
+  return { ...approval, task_id: task.id, agent, node };
+}
+
 export function viewOf(task: Task): TaskView {
   const { spec, facts, progress, finished, ending } = task;
-  const place = { agent: spec.agent, node: facts.executorName };
   return {
     id: task.id,
     context_id: spec.context,
-    ...place,
+    agent: spec.agent,
+    node: facts.executorName,
     origin: facts.originName,
+    parent: facts.parent ?? null,
+    client: facts.caller?.client ?? null,
     state: task.state,
     title: spec.title,
     project: spec.tree?.name ?? null,
@@ -61,7 +85,7 @@ export function viewOf(task: Task): TaskView {
     error: ending?.error ?? null,
     changes: facts.changes ?? null,
     held_back: facts.heldBack ?? [],
-    approvals: finished ? [] : progress.approvals.map((approval) => ({ ...approval, task_id: task.id, ...place })),
+    approvals: finished ? [] : progress.approvals.map((approval) => approvalView(task, approval)),
     denied: progress.denied,
     waiting_for: (!finished && task.waiting) || null,
     cancel_pending: Boolean(facts.cancelRequested) && !task.closed,

@@ -1,4 +1,5 @@
 // The executor's half of a workspace: snapshots come in, go into slots, and leave as results.
+
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
@@ -6,8 +7,9 @@ import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
 import { collectCommits, writeAgentRepository } from './agent-repository.ts';
-import { forceDirectory, statOf, unlessAbsent } from './disk.ts';
-import { placeIncluded, removeIncluded, stageIncluded } from './included.ts';
+import { forceDirectory, readJson, statOf, unlessAbsent } from './disk.ts';
+import { pathsSchema, placeIncluded, removeIncluded, stageIncluded } from './included.ts';
+import { type Loan, loanOf } from './loan.ts';
 import { executorRequestSchema, type Fetch, type Manifest, type OriginRequest, type Result } from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
 import { bytesOf, isWithin } from './paths.ts';
@@ -112,6 +114,15 @@ export class ExecutorTrees {
       if (commit === manifest.base && commits.length === 0) return null;
       await store.hold(key, () => ({ output: [commit, ...commits] }));
       return { version: 1, commit, tip };
+    });
+  }
+
+  /** Gives `work` the slot's files as they are now, for a subtask. */
+  lend<T>(received: Received, slot: Slot, work: (loan: Loan) => Promise<T>): Promise<T> {
+    const store = this.#storeOf(received);
+    return store.use(async () => {
+      const included = (await readJson(includedNote(slot), pathsSchema)) ?? [];
+      return work(await loanOf(store, slot, received.manifest, included, this.options.limits));
     });
   }
 

@@ -34,7 +34,10 @@ export const settingsSchema = z.strictObject({
 export const manifestSchema = z.strictObject({
   version: z.literal(1),
   project: z.string().regex(/^[0-9a-f]{32}$/),
-  name: z.string().min(1).max(255),
+  name: z
+    .string()
+    .max(255)
+    .refine((name) => !name.includes('/') && staysInside(name), 'not the name of a folder'),
   /** Where the agent starts; empty for the top. */
   subdir: z
     .string()

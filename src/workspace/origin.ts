@@ -1,4 +1,5 @@
 // The origin's half of a workspace: snapshots of the user's trees, and the results that come home to them.
+
 import { join, relative } from 'node:path';
 import { Readable } from 'node:stream';
 import { MeshError } from '../base/errors.ts';
@@ -11,6 +12,7 @@ import { changesOf, hold, includedBy, keepMerged, requireHeld, requireReceived, 
 import { receiveResult } from './homecoming.ts';
 import { archiveOf, Selection } from './included.ts';
 import { appliedBy, type Intent, Journal } from './journal.ts';
+import { copyLoan, type Loan } from './loan.ts';
 import {
   type Fetch,
   type FileChange,
@@ -81,6 +83,24 @@ export class OriginTrees {
       await store.forget(keyOf(task)).catch(() => {});
       throw error;
     });
+  }
+
+  /** A snapshot of a slot's files. `owner` is the key of the node that their tree is on, if that is another. */
+  borrow(task: string, loan: Loan, owner: string | undefined): Promise<Manifest> {
+    const manifest = { ...loan.manifest, project: owner ? keyOf(owner, loan.manifest.project) : loan.manifest.project };
+    const store = this.#storeOf({ manifest });
+    return store.use(async () => {
+      await copyLoan(store, loan);
+      await hold(store, task, manifest, []);
+      return manifest;
+    });
+  }
+
+  /** A snapshot of what an earlier task left. The new task's result carries both tasks' changes. */
+  async extend(earlier: Sent, result: Result | undefined, task: string): Promise<Manifest> {
+    const manifest = { ...earlier.manifest, snapshot: result?.commit ?? earlier.manifest.base };
+    await this.share({ ...earlier, manifest }, task);
+    return manifest;
   }
 
   share(from: Sent, task: string): Promise<void> {
@@ -186,7 +206,7 @@ export class OriginTrees {
     });
   }
 
-  #storeOf({ manifest }: Sent): Store {
+  #storeOf({ manifest }: Pick<Sent, 'manifest'>): Store {
     return this.#stores.of(manifest.project, manifest.snapshot.length);
   }
 

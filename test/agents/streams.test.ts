@@ -58,13 +58,13 @@ test('a queue never overfills, keeps each conversation in order, and lets everyo
       const outcomes = jobs.map(async ({ conversation, cancelled }, index) => {
         const control = new AbortController();
         if (cancelled) void scheduler.schedule(Promise.resolve()).then(() => control.abort('cancelled'));
-        await queue.enter(conversation, control.signal);
+        await queue.enter({ conversation }, control.signal);
         assert.ok(running.size < places && !running.has(conversation) && !(latest[conversation] > index));
         running.add(conversation);
         latest[conversation] = index;
         await scheduler.schedule(Promise.resolve());
         running.delete(conversation);
-        queue.leave(conversation);
+        queue.leave({ conversation });
       });
       for (const { reason } of await scheduler.waitFor(Promise.allSettled(outcomes)))
         assert.equal(reason ?? 'cancelled', 'cancelled');

@@ -47,7 +47,7 @@ test("each route refuses every other plane's credential, and none at all", async
   for (const route of open) assert.equal(await statusOf(url, route, undefined), 200, route.path);
 
   const guarded = running.routes.filter((route) => route.plane !== 'public');
-  assert.deepEqual(new Set(guarded.map(({ plane }) => plane)), new Set(['mesh', 'operator', 'invite']));
+  assert.deepEqual(new Set(guarded.map(({ plane }) => plane)), new Set(['mesh', 'operator', 'invite', 'task']));
   for (const route of guarded) {
     for (const [kind, bearer] of Object.entries(credentials)) {
       if (kind !== route.plane) assert.equal(await statusOf(url, route, bearer), 401, `${route.path} with ${kind}`);

@@ -1,5 +1,6 @@
 // A scripted ACP agent. A prompt that is a JSON array is played as steps; any other prompt is echoed.
-// Flags: --load (keeps conversations in HOME), --close, --logged-out, --mute, --models.
+// Flags: --load (keeps conversations in HOME), --close, --logged-out, --mute, --models, --stdio-mcp, --one-id.
+// With SCRIPTS in its environment, a JSON list of [pattern, steps], the first pattern that a prompt matches decides.
 import { execSync, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
@@ -67,14 +68,26 @@ const steps = {
     });
     say(session, `[${result.outcome.optionId ?? result.outcome.outcome}]`);
   },
+  /** Says the result as one line of JSON. `$prompt` in an argument stands for the whole prompt. */
+  async tool(session, { tool, ...input }) {
+    const { callTool } = await import('./mcp-step.mjs');
+    if (input.prompt === '$prompt') input.prompt = session.prompt;
+    say(session, `${JSON.stringify(await callTool(session.servers[0], tool, input))}\n`);
+  },
   async call(session, step) {
     const { error } = await call(session, step.call, { ...step.params, path: resolve(session.cwd, step.params.path) });
     say(session, error ? `[error ${error.code}]` : '[done]');
   },
 };
 
-function open(id, cwd, history) {
-  sessions.set(id, { id, cwd, history, model: 'small' });
+function stepsFor(prompt) {
+  if (prompt.startsWith('[')) return JSON.parse(prompt);
+  const scripted = JSON.parse(process.env.SCRIPTS ?? '[]').find(([pattern]) => new RegExp(pattern).test(prompt));
+  return scripted?.[1] ?? [{ say: `echo: ${prompt}` }];
+}
+
+function open(id, { cwd, mcpServers: servers }, history) {
+  sessions.set(id, { id, cwd, servers, history, model: 'small' });
   const options = ['small', 'large'].map((value) => ({ value, name: value.toUpperCase() }));
   const model = { id: 'model', name: 'Model', category: 'model', type: 'select', currentValue: 'small', options };
   return { sessionId: id, configOptions: has('models') ? [model] : undefined };
@@ -83,14 +96,18 @@ function open(id, cwd, history) {
 const methods = {
   initialize: () => ({
     protocolVersion: 1,
-    agentCapabilities: { loadSession: has('load'), sessionCapabilities: has('close') ? { close: {} } : {} },
+    agentCapabilities: {
+      loadSession: has('load'),
+      sessionCapabilities: has('close') ? { close: {} } : {},
+      mcpCapabilities: { http: !has('stdio-mcp') },
+    },
   }),
-  'session/new'({ cwd }) {
+  'session/new'(params) {
     if (has('logged-out')) throw Object.assign(new Error('Authentication required'), { code: -32000 });
-    return open(randomUUID(), cwd, []);
+    return open(has('one-id') ? 'the-session' : randomUUID(), params, []);
   },
-  'session/load'({ sessionId, cwd }) {
-    const reply = open(sessionId, cwd, JSON.parse(readFileSync(historyFile(sessionId), 'utf8')));
+  'session/load'({ sessionId, ...params }) {
+    const reply = open(sessionId, params, JSON.parse(readFileSync(historyFile(sessionId), 'utf8')));
     say(sessions.get(sessionId), 'replayed history');
     return reply;
   },
@@ -100,9 +117,10 @@ const methods = {
     Object.assign(sessions.get(sessionId), { model: value }) && { configOptions: [] },
   async 'session/prompt'({ sessionId, prompt: [{ text }] }) {
     const session = sessions.get(sessionId);
+    session.prompt = text;
     session.history.push(text.slice(0, 100));
     if (has('load')) writeFileSync(historyFile(sessionId), JSON.stringify(session.history));
-    for (const step of text.startsWith('[') ? JSON.parse(text) : [{ say: `echo: ${text}` }]) {
+    for (const step of stepsFor(text)) {
       if (step.stop) return { stopReason: step.stop };
       await steps[Object.keys(step)[0]](session, step);
       if (session.cancelled) return { stopReason: 'cancelled' };

@@ -1,5 +1,6 @@
-import type { AgentView, PeerView } from '../../doors/operator/node-routes.ts';
+import type { PeerView } from '../../doors/operator/node-routes.ts';
 import type { Mesh } from '../../mesh/mesh.ts';
+import type { AgentView } from '../../tasks/view.ts';
 import type { Invocation } from '../command.ts';
 import { print, printTable, say } from '../terminal.ts';
 import { startDetached, type UpOptions } from './up.ts';

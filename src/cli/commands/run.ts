@@ -1,25 +1,23 @@
-import { resolve } from 'node:path';
-import { text } from 'node:stream/consumers';
-import { MeshError } from '../../base/errors.ts';
+import { buffer } from 'node:stream/consumers';
+import { utf8 } from '../../base/text.ts';
 import type { RunRequest } from '../../doors/operator/task-routes.ts';
 import type { TaskView } from '../../tasks/view.ts';
 import { taskPath } from '../client.ts';
-import { EXIT, type Invocation } from '../command.ts';
+import { EXIT, type Invocation, type PlaceOptions, placeOf } from '../command.ts';
 import { Follower } from '../follow.ts';
 import { addressOf, describeChanges, describeOutputs, some } from '../report.ts';
 import { oneLine, print, printJson, say, shortId } from '../terminal.ts';
 import { tryToApply } from './changes.ts';
 
-interface RunOptions extends Omit<RunRequest, 'workspace'> {
-  workspace?: string | false;
+export interface SendOptions extends PlaceOptions {
   apply: boolean;
   detach?: boolean;
 }
 
-async function promptOf(words: string[]): Promise<string> {
+export async function wordsOrStdin(words: string[]): Promise<string> {
   if (words.length > 0) return words.join(' ');
-  if (process.stdin.isTTY) say('Type the prompt, then Ctrl-D.');
-  return text(process.stdin);
+  if (process.stdin.isTTY) say('Type the text, then Ctrl-D.');
+  return utf8(await buffer(process.stdin), 'stdin');
 }
 
 async function conclude({ client, json }: Invocation, task: TaskView): Promise<void> {
@@ -46,19 +44,21 @@ function cancelOnInterrupt(invocation: Invocation, current: () => Promise<TaskVi
   });
 }
 
-export async function run(invocation: Invocation<RunOptions>): Promise<void> {
-  const { client, json, args, options, show } = invocation;
-  const { workspace, include, permissions, model, timeout, retry, keep, now } = options;
+export async function run(invocation: Invocation<SendOptions & Omit<RunRequest, 'workspace'>>): Promise<void> {
+  const { client, args, options } = invocation;
+  const { permissions, model, timeout, retry, keep, now } = options;
   const [address = '', ...words] = args;
-  if (workspace === false && include)
-    throw new MeshError('bad_request', '--include sends files, so it cannot go with --no-workspace.');
-  const sending = client.post<TaskView>('/api/tasks', {
-    ...{ address, include, permissions, model, timeout, retry, keep, now },
-    prompt: await promptOf(words),
-    cwd: process.cwd(),
-    workspace: typeof workspace === 'string' ? resolve(workspace) : workspace !== false,
+  const request: RunRequest = {
+    ...{ ...placeOf(options), address, permissions, model, timeout, retry, keep, now },
+    prompt: await wordsOrStdin(words),
     continue: options.continue,
-  } satisfies RunRequest);
+  };
+  await seeThrough(invocation, client.post('/api/tasks', request));
+}
+
+/** Follows a task that is being sent, and applies its changes. */
+export async function seeThrough(invocation: Invocation<SendOptions>, sending: Promise<TaskView>): Promise<void> {
+  const { client, json, options, show } = invocation;
   let follower: Follower | undefined;
   cancelOnInterrupt(invocation, async () => follower?.task ?? sending);
 

@@ -55,6 +55,7 @@ function printTask(task: TaskWithReply): void {
     prompt: task.title,
     agent: `${addressOf(task)}, asked by ${task.origin} ${age(task.created_at)} ago`,
     state: `${task.state}${task.cancel_pending ? ', with a cancel on its way' : ''}`,
+    'subtask of': task.parent,
     'waiting for': task.waiting_for,
     'replaced by': task.superseded_by,
     project: task.project,

@@ -9,10 +9,9 @@ import type { Mesh, Peer } from '../../mesh/mesh.ts';
 import { type BodyLimits, readJson } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
 import type { Journal } from '../../tasks/journal.ts';
-import { addressOf } from '../../tasks/placement.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import type { Task } from '../../tasks/task.ts';
-import { type TaskView, viewOf } from '../../tasks/view.ts';
+import { agentView, type TaskView, viewOf } from '../../tasks/view.ts';
 
 export interface NodeParts {
   mesh: Mesh;
@@ -31,16 +30,6 @@ export interface PeerView extends Pick<Peer, 'name' | 'key' | 'url' | 'healthy' 
   skills: string[];
   needs_upgrade: boolean;
   round_trip_ms: number | null;
-}
-
-export interface AgentView {
-  name: string;
-  node: string;
-  address: string;
-  description: string;
-  local: boolean;
-  healthy: boolean;
-  max_tasks: number;
 }
 
 export interface Status {
@@ -94,15 +83,13 @@ export function nodeRoutes(parts: NodeParts): Route[] {
       home: parts.home,
       agents: localAgents(),
       peers: { up, down: peers.length - up },
-      tasks: { open: open.length, approvals: open.reduce((sum, task) => sum + task.progress.approvals.length, 0) },
+      tasks: {
+        open: open.length,
+        approvals: new Set(open.flatMap((task) => task.progress.approvals.map(({ id }) => id))).size,
+      },
       problems: health.list(),
     };
   };
-  const agents = (): AgentView[] =>
-    service.offers().map((offer) => {
-      const { agent: name, node, description, local, healthy, max_tasks } = offer;
-      return { name, node, address: addressOf(offer), description, local, healthy, max_tasks };
-    });
   const peers = (): { self: object; peers: PeerView[] } => ({
     self: { ...mesh.self, url: parts.url(), skills: localAgents() },
     peers: mesh.peers().map(peerView),
@@ -124,7 +111,7 @@ export function nodeRoutes(parts: NodeParts): Route[] {
     { method: 'GET', path: '/ready', plane: 'public', handle: ready },
     { method: 'GET', path: '/health', plane: 'public', handle: () => ({ ...ready(), version: VERSION }) },
     { method: 'GET', path: '/api/status', plane, handle: status },
-    { method: 'GET', path: '/api/agents', plane, handle: agents },
+    { method: 'GET', path: '/api/agents', plane, handle: () => service.offers().map(agentView) },
     { method: 'GET', path: '/a2a/peers', plane, handle: peers },
     { method: 'GET', path: '/api/tokens', plane, handle: () => ({ mesh: mesh.token, operator: parts.operatorToken }) },
     { method: 'POST', path: '/api/down', plane, handle: down },

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { isAbsolute } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
 import { MeshError } from '../../base/errors.ts';
@@ -16,6 +15,7 @@ import { fileRangeSchema } from '../../tasks/runner.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import type { Task } from '../../tasks/task.ts';
 import { type ApprovalView, type TaskView, viewOf, viewWithReply } from '../../tasks/view.ts';
+import { placeSchema, workspaceOf } from './place.ts';
 
 export interface TaskParts {
   service: TaskService;
@@ -25,16 +25,9 @@ export interface TaskParts {
   limits: BodyLimits;
 }
 
-const absolutePath = z.string().refine(isAbsolute, 'expected an absolute path');
-
-const runSchema = z.strictObject({
+const runSchema = placeSchema.extend({
   address: z.string(),
   prompt: z.string(),
-  /** Where the caller stands, for `workspace` and for `last`. */
-  cwd: absolutePath.optional(),
-  /** A directory to take; true takes the git tree around `cwd`, if there is one. */
-  workspace: z.union([z.boolean(), absolutePath]).default(false),
-  include: z.array(z.string()).default([]),
   continue: z.string().optional(),
   permissions: oneOf(PERMISSION_MODES).optional(),
   model: z.string().max(256).optional(),
@@ -42,6 +35,7 @@ const runSchema = z.strictObject({
   retry: z.boolean().optional(),
   keep: z.boolean().optional(),
   now: z.boolean().optional(),
+  client: z.string().max(64).optional(),
 });
 export type RunRequest = z.input<typeof runSchema>;
 
@@ -76,27 +70,25 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
   const bodyOf = async <T>(schema: z.ZodType<T>, call: Call): Promise<T> =>
     parse(schema, await readJson(call.request, limits));
   const queryOf = <T>(schema: z.ZodType<T>, call: Call): T => parse(schema, Object.fromEntries(call.query));
-  const approvals = (): ApprovalView[] => journal.open().flatMap((task) => viewOf(task).approvals);
+  /** One that was copied up from a subtask is listed once, under the topmost task that this node knows. */
+  const approvals = (): ApprovalView[] => {
+    const all = journal.open().flatMap((task) => viewOf(task).approvals);
+    return all.filter((approval) => approval === all.find(({ id }) => id === approval.id));
+  };
 
   async function run(call: Call): Promise<TaskView> {
-    const { address, prompt, cwd, workspace, include, permissions, model, timeout, retry, ...rest } = await bodyOf(
-      runSchema,
-      call,
-    );
-    const directory = typeof workspace === 'string' ? workspace : undefined;
-    const standing = cwd ?? directory;
-    if (workspace && !standing) throw new MeshError('bad_request', 'workspace: true needs a cwd.');
-    if (rest.now && rest.continue === undefined) throw new MeshError('bad_request', '--now goes with --continue TASK.');
+    const body = await bodyOf(runSchema, call);
+    const { address, prompt, permissions, model, timeout, retry, keep, now, client } = body;
+    const workspace = workspaceOf(body);
+    if (now && body.continue === undefined) throw new MeshError('bad_request', '--now goes with --continue TASK.');
     const task = await service.submit({
+      ...{ address, prompt, workspace, retry },
       door: 'operator',
       can_ask: true,
-      address,
-      prompt,
-      options: { permissions, model, timeout_ms: timeout, keep: rest.keep },
-      interrupt: rest.now,
-      continues: rest.continue === undefined ? undefined : await named(rest.continue, directory ?? cwd),
-      workspace: workspace && standing ? { cwd: standing, directory, include } : undefined,
-      retry,
+      options: { permissions, model, timeout_ms: timeout, keep },
+      continues: body.continue === undefined ? undefined : await named(body.continue, workspace?.directory ?? body.cwd),
+      interrupt: now,
+      caller: client === undefined ? undefined : { client },
     });
     return viewOf(task);
   }

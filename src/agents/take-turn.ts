@@ -1,0 +1,139 @@
+import { homedir } from 'node:os';
+import { MeshError } from '../base/errors.ts';
+import type { Secrets } from '../base/secrets.ts';
+import type { ConfigFile } from '../config/schema.ts';
+import { capMode, type Scope } from '../policy/permissions.ts';
+import type { Audit } from '../tasks/audit.ts';
+import type { Origins } from '../tasks/runner.ts';
+import type { Rights } from '../tasks/spec.ts';
+import type { Task } from '../tasks/task.ts';
+import { runPrompt } from './acp-turn.ts';
+import { runCommand } from './command-turn.ts';
+import { Desk } from './desk.ts';
+import type { Execution } from './execution.ts';
+import { inheritedMode, inheritedRules } from './inheritance.ts';
+import type { Launcher } from './launcher.ts';
+import { Output } from './output.ts';
+import type { Pool } from './pool.ts';
+import { runSetup } from './setup.ts';
+import type { ToolAccess } from './tool-access.ts';
+import { LONGEST_TIMER_MS, type Turn } from './turn.ts';
+import { settingsOf } from './workspace-settings.ts';
+
+export interface TurnParts {
+  config: Pick<ConfigFile, 'limits' | 'approvals' | 'sandbox'>;
+  /** The node's home and config file. */
+  nodeData: string[];
+  launcher: Launcher;
+  pool: Pool;
+  origins: Origins;
+  access: ToolAccess;
+  audit: Audit;
+  secrets: Secrets;
+}
+
+type Place = Pick<Turn, 'agent' | 'site' | 'warm' | 'cwd'>;
+
+const USER_HOME = homedir();
+
+function scopeOf({ spec }: Task, { agent, site, cwd }: Place, { launcher, config, nodeData }: TurnParts): Scope {
+  const agentHome = launcher.homeOf(agent, site.launch.project);
+  return {
+    mode: inheritedMode(capMode(spec.permissions, agent, launcher.confines(agent)), spec),
+    rules: agent,
+    granted: [],
+    root: site.root,
+    cwd,
+    writable: [...config.sandbox.allowed_roots, agentHome],
+    nodeData,
+    userHome: USER_HOME,
+    agentHome,
+    agentSettings: settingsOf(agent.preset, agentHome, site.root, cwd),
+  };
+}
+
+function rightsOf({ spec }: Task, { agent }: Place, { mode }: Scope): Rights {
+  const above = spec.lineage?.rights?.rules;
+  const rules = {
+    allow: agent.allow,
+    ask: [...agent.ask, ...(above?.ask ?? [])],
+    deny: [...agent.deny, ...(above?.deny ?? [])],
+  };
+  return { mode, trust: agent.trust, rules };
+}
+
+function startDeadline(execution: Execution, { agent }: Place): NodeJS.Timeout {
+  const asked = execution.task.spec.timeout_ms;
+  const limit = Math.min(asked ?? Infinity, agent.max_duration, LONGEST_TIMER_MS);
+  return setTimeout(() => {
+    const setting = limit === asked ? '--timeout' : `agents.${agent.name}.max_duration`;
+    execution.stop(
+      new MeshError('timeout', `The task timed out after ${limit / 1000} s (${setting}).`),
+      'the task timed out',
+    );
+  }, limit);
+}
+
+/** Commits the task's start, and gives its prompt to the agent with the output, desk and tools that a turn needs. */
+export async function takeTurn(execution: Execution, place: Place, parts: TurnParts): Promise<void> {
+  const { task, control, report } = execution;
+  const { agent, site, warm, cwd } = place;
+  const { launcher, access, secrets, config } = parts;
+  const prompt = task.prompt();
+  const output = new Output(task, config.limits.task_output, (error) =>
+    execution.stop(error, 'the output was too large'),
+  );
+  const scope = scopeOf(task, place, parts);
+  const desk = new Desk({
+    task,
+    output,
+    scope,
+    inherited: inheritedRules(agent, task.spec),
+    timeoutMs: config.approvals.timeout,
+    originIsUp: () => task.askedHere || parts.origins.isUp(task.record.origin),
+    allowAuto: () => capMode('auto', agent, launcher.confines(agent)),
+    audit: (decision) => parts.audit.record(task, agent.trust, decision),
+  });
+  execution.desk = desk;
+  task.append({ type: 'started', prompt: secrets.mask(prompt), permissions: scope.mode, directory: cwd });
+  // From here a crash fails the task. Without this wait it could be run twice.
+  await task.durable();
+
+  const tools = access.forTurn({
+    task,
+    mode: () => scope.mode,
+    subtasks: () =>
+      execution.subtasks(site, warm, {
+        rights: () => rightsOf(task, place, scope),
+        emit: (event) => output.event(event),
+      }),
+  });
+  const launch = {
+    ...site.launch,
+    agent,
+    writable: [site.boundary],
+    readable: [...site.launch.readable, ...access.programs],
+  };
+  // An agent above this task holds a process while it waits, so this one must not wait for room.
+  const isAwaited = Boolean(task.spec.lineage?.holders.length);
+  const turn: Turn = {
+    ...{ ...place, task, prompt, output, desk, control, report, secrets, tools },
+    limits: config.limits,
+    session: task.facts.session,
+    spawn: (what, signal) => parts.pool.spawn({ ...launch, ...what }, signal, isAwaited),
+  };
+  const deadline = startDeadline(execution, place);
+  try {
+    control.signal.throwIfAborted();
+    await runSetup(turn, (args) =>
+      parts.pool.spawn({ ...launch, command: 'sh', args, cwd: site.root }, control.signal, true),
+    );
+    await (agent.mode === 'command' ? runCommand(turn) : runPrompt(turn));
+    control.signal.throwIfAborted();
+  } finally {
+    clearTimeout(deadline);
+    tools.close();
+    desk.close('the task ended');
+    output.close();
+  }
+}

@@ -1,0 +1,191 @@
+import { failureOf } from '../base/errors.ts';
+import type { Health } from '../base/health.ts';
+import type { AgentConfig } from '../config/agents.ts';
+import type { ConfigFile, Standing } from '../config/schema.ts';
+import type { Database } from '../store/database.ts';
+import { isUnapplied } from '../tasks/changes.ts';
+import type { Journal } from '../tasks/journal.ts';
+import { addressOf } from '../tasks/placement.ts';
+import type { Denial, TaskState } from '../tasks/progress.ts';
+import type { TaskService } from '../tasks/service.ts';
+import type { Task } from '../tasks/task.ts';
+import { briefing, type News } from './briefing.ts';
+import type { Inbox } from './inbox.ts';
+import { Ledger } from './ledger.ts';
+import { nextDue, nextMidnight } from './schedule.ts';
+
+export interface HeartbeatParts {
+  config: Pick<ConfigFile, 'heartbeat' | 'limits'>;
+  database: Database;
+  journal: Journal;
+  service: TaskService;
+  inbox: Inbox;
+  health: Health;
+}
+
+export interface HeartbeatView {
+  agent: string;
+  enabled: boolean;
+  last_beat: { task: string; at: string; state: TaskState } | null;
+  /** Null when only news will wake it. */
+  next_beat: string | null;
+  unread: number;
+  budget: { turns: number; max_turns: number; tokens: number; max_tokens: number; spent: boolean };
+  /** The beat whose changes wait for `apply`. They include those of the beats before it. */
+  waiting_result: string | null;
+  denied: Denial[];
+  last_error: string | null;
+}
+
+const MESSAGES_A_BEAT = 20;
+const RECENT_TASKS = 10;
+const LOOK_EVERY_MS = 1000;
+
+/** Wakes one agent when it has news, within its daily budget. With no news there is no model call. */
+export class Heartbeat {
+  readonly #ledger: Ledger;
+  readonly #conversation: { door: 'heartbeat'; context: string };
+  readonly #caps: { turns: number; tokens: number };
+  #notBefore = 0;
+  #failure: string | undefined;
+
+  private constructor(
+    private readonly agent: string,
+    private readonly standing: Standing,
+    private readonly parts: HeartbeatParts,
+  ) {
+    const { heartbeat } = parts.config;
+    this.#ledger = new Ledger(agent, parts.database, parts.journal);
+    this.#conversation = { door: 'heartbeat', context: `heartbeat-${agent}` };
+    this.#caps = {
+      turns: standing.max_turns ?? heartbeat.max_turns,
+      tokens: standing.max_tokens ?? heartbeat.max_tokens,
+    };
+  }
+
+  static forAll(agents: AgentConfig[], parts: HeartbeatParts): Heartbeat[] {
+    return agents.flatMap(({ name, heartbeat }) => (heartbeat ? [new Heartbeat(name, heartbeat, parts)] : []));
+  }
+
+  start(): void {
+    const { enabled, interval } = this.parts.config.heartbeat;
+    const look = async (): Promise<void> => {
+      await this.#look();
+      setTimeout(look, Math.min(interval, LOOK_EVERY_MS)).unref();
+    };
+    if (enabled) void look();
+  }
+
+  view(): HeartbeatView {
+    const { books } = this.#ledger;
+    this.#ledger.settle();
+    const beat = this.#lastBeat();
+    const due = this.#hasNews(this.#news()) ? Date.now() : this.#standingDue();
+    const next = due && Math.max(due, this.#earliest(), this.#isSpent() ? nextMidnight(Date.now()) : 0);
+    const { enabled } = this.parts.config.heartbeat;
+    return {
+      agent: this.agent,
+      enabled,
+      last_beat: beat ? { task: beat.id, at: new Date(beat.record.createdAt).toISOString(), state: beat.state } : null,
+      next_beat: enabled && next ? new Date(next).toISOString() : null,
+      unread: this.parts.inbox.countUnread(this.agent),
+      budget: {
+        turns: books.turns,
+        max_turns: this.#caps.turns,
+        tokens: books.tokens,
+        max_tokens: this.#caps.tokens,
+        spent: this.#isSpent(),
+      },
+      waiting_result: this.#waitingResult()?.id ?? null,
+      denied: beat?.progress.denied ?? [],
+      last_error: this.#failure ?? beat?.ending?.error?.message ?? null,
+    };
+  }
+
+  async #look(): Promise<void> {
+    const { service, health, config } = this.parts;
+    // Read first, so that a beat which ends later is charged before the next one starts.
+    const isBeating = this.#lastBeat()?.closed === false;
+    this.#ledger.settle();
+    const code = `heartbeat_cap:${this.agent}`;
+    if (!this.#isSpent()) health.clear(code);
+    if (isBeating || !service.accepting || Date.now() < this.#earliest()) return;
+    const news = this.#news();
+    if (!this.#hasNews(news)) return;
+    if (this.#isSpent()) {
+      const key = this.#ledger.books.tokens >= this.#caps.tokens ? 'max_tokens' : 'max_turns';
+      const message = `${this.agent} has reached its daily cap (heartbeat.${key}), and sleeps until tomorrow. Its messages are kept.`;
+      return health.report({ code, severity: 'warning', message });
+    }
+    try {
+      await this.#beat(news);
+      this.#failure = undefined;
+    } catch (error) {
+      this.#failure = failureOf(error).message;
+      this.#notBefore = Date.now() + config.heartbeat.interval;
+    }
+  }
+
+  async #beat(news: News): Promise<void> {
+    const { service, journal, inbox, config } = this.parts;
+    const team = service.offers().filter((offer) => offer.inbox);
+    const self = team.find((offer) => offer.local && offer.agent === this.agent);
+    if (!self) return;
+    const inTeam = (task: Task): boolean => team.some((offer) => addressOf(offer) === task.address);
+    const recent = journal
+      .list(RECENT_TASKS * 10)
+      .filter(inTeam)
+      .slice(0, RECENT_TASKS);
+    const { workspace } = this.standing;
+    const allowance = Math.min(config.limits.subtasks, this.#caps.turns - this.#ledger.books.turns - 1);
+    await service.submit({
+      ...this.#conversation,
+      address: addressOf(self),
+      prompt: briefing(self, team, recent, news),
+      can_ask: false,
+      workspace: workspace ? { cwd: workspace, directory: workspace, include: [] } : undefined,
+      lineage: { depth: 0, allowance, holders: [] },
+      onCreate: (beat) => {
+        inbox.markRead(news.messages);
+        this.#ledger.charge(beat, news.standing !== undefined);
+      },
+    });
+  }
+
+  #news(): News {
+    return {
+      messages: this.parts.inbox.unread(this.agent, MESSAGES_A_BEAT),
+      ended: this.#ledger.unseen(),
+      standing: Date.now() >= (this.#standingDue() ?? Infinity) ? this.standing.prompt : undefined,
+    };
+  }
+
+  #hasNews({ messages, ended, standing }: News): boolean {
+    return messages.length > 0 || ended.length > 0 || standing !== undefined;
+  }
+
+  #standingDue(): number | undefined {
+    return nextDue(this.standing, this.#ledger.books.standingGivenAt, this.#ledger.books.since);
+  }
+
+  /** A clock that was set back must not silence the agent until it has caught up. */
+  #earliest(): number {
+    const last = this.#ledger.books.lastBeat?.at ?? 0;
+    return Math.max(this.#notBefore, last > Date.now() ? 0 : last + this.parts.config.heartbeat.interval);
+  }
+
+  #isSpent(): boolean {
+    return this.#ledger.committedTurns >= this.#caps.turns || this.#ledger.books.tokens >= this.#caps.tokens;
+  }
+
+  #lastBeat(): Task | undefined {
+    const { lastBeat } = this.#ledger.books;
+    return lastBeat && this.parts.journal.find(lastBeat.id);
+  }
+
+  #waitingResult(): Task | undefined {
+    const { journal } = this.parts;
+    const beat = this.standing.workspace ? journal.latestWithChanges(this.#conversation) : undefined;
+    return beat && isUnapplied(beat) ? beat : undefined;
+  }
+}

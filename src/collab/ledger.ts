@@ -1,0 +1,96 @@
+import type { Database } from '../store/database.ts';
+import type { Journal } from '../tasks/journal.ts';
+import { tokensOf } from '../tasks/subtasks.ts';
+import type { Task } from '../tasks/task.ts';
+import { dayOf } from './schedule.ts';
+
+export interface Books {
+  /** When the heartbeat first ran for this agent. */
+  since: number;
+  day: string;
+  turns: number;
+  tokens: number;
+  lastBeat?: { id: string; at: number };
+  standingGivenAt?: number;
+  /** Beats and their subtasks whose cost is not yet known. */
+  uncharged: string[];
+  /** Subtasks that ended without a beat having seen it. */
+  unseen: string[];
+}
+
+/** What one agent's heartbeat has spent and has yet to hear of. It is in the database, so it commits with its tasks. */
+export class Ledger {
+  readonly books: Books;
+
+  constructor(
+    private readonly agent: string,
+    private readonly database: Database,
+    private readonly journal: Journal,
+  ) {
+    const row = database.get<{ books: string }>('SELECT books FROM heartbeats WHERE agent = ?', agent);
+    this.books = row
+      ? JSON.parse(row.books)
+      : { since: Date.now(), day: '', turns: 0, tokens: 0, uncharged: [], unseen: [] };
+  }
+
+  /** Subtasks of earlier beats that are still running. */
+  running(): Task[] {
+    return this.#tasks(this.books.uncharged).filter((task) => task.spec.door === 'task');
+  }
+
+  unseen(): Task[] {
+    return this.#tasks(this.books.unseen);
+  }
+
+  /** The turns spent today, and those that running subtasks may still spend. */
+  get committedTurns(): number {
+    return this.running().reduce((sum, task) => sum + 1 + (task.spec.lineage?.allowance ?? 0), this.books.turns);
+  }
+
+  /** Charges what has ended since the last call, failed or not. */
+  settle(): void {
+    const { books } = this;
+    const before = JSON.stringify(books);
+    if (books.day !== dayOf(Date.now())) Object.assign(books, { day: dayOf(Date.now()), turns: 0, tokens: 0 });
+    const pending = this.#tasks(books.uncharged);
+    books.uncharged = [];
+    for (const task of pending) {
+      if (!task.closed) books.uncharged.push(task.id);
+      else if (task.spec.door === 'heartbeat') {
+        // Its subtasks are charged one by one, since some outlive it.
+        books.tokens += tokensOf(task) - (task.ending?.subtasks?.tokens ?? 0);
+        pending.push(...this.journal.childrenOf(task).filter((child) => !child.facts.charged));
+      } else {
+        task.note({ charged: true });
+        books.turns += 1 + (task.ending?.subtasks?.count ?? 0);
+        books.tokens += tokensOf(task);
+        if (!task.facts.seen) books.unseen.push(task.id);
+      }
+    }
+    if (JSON.stringify(books) !== before) this.#save();
+  }
+
+  /** Call it with no await since the beat was created, so that one commit holds both. The beat adopts the subtasks. */
+  charge(beat: Task, gaveStanding: boolean): void {
+    const { books } = this;
+    const adopted = [...this.running(), ...this.unseen()];
+    for (const task of adopted) task.note({ parent: beat.id });
+    if (adopted.length > 0) beat.note({ delegated: true });
+    Object.assign(books, {
+      turns: books.turns + 1,
+      lastBeat: { id: beat.id, at: Date.now() },
+      uncharged: [beat.id],
+      unseen: [],
+    });
+    if (gaveStanding) books.standingGivenAt = Date.now();
+    this.#save();
+  }
+
+  #tasks(ids: string[]): Task[] {
+    return ids.flatMap((id) => this.journal.find(id) ?? []);
+  }
+
+  #save(): void {
+    this.database.write('INSERT OR REPLACE INTO heartbeats VALUES (?, ?)', this.agent, JSON.stringify(this.books));
+  }
+}

@@ -1,0 +1,178 @@
+// Reads a pipeline. Everything that can be known beforehand is checked here, so a bad file never half runs.
+import { z } from 'zod';
+import { MeshError, messageOf } from '../base/errors.ts';
+import { PERMISSION_MODES } from '../config/modes.ts';
+import { duration, flag, oneOf, section, table, text } from '../config/values.ts';
+import { type Path, YamlFile } from '../config/yaml-file.ts';
+import type { TaskOptions } from '../tasks/spec.ts';
+import { namesIn, substitute } from './template.ts';
+
+export interface Step extends TaskOptions {
+  kind: 'step';
+  id: string;
+  /** An address, or `agent@*` for every node that has the agent. */
+  agent: string;
+  /** Still with its `{{names}}`. */
+  prompt: string;
+  continues: string | undefined;
+  optional: boolean;
+}
+
+export interface Group {
+  kind: 'parallel' | 'race';
+  id: string;
+  /** Each works on a copy of its own, step after step. */
+  branches: Step[][];
+}
+
+export interface Plan {
+  version: 1;
+  name: string;
+  stages: (Step | Group)[];
+  variables: Record<string, string>;
+}
+
+const KINDS = ['sequence', 'parallel', 'race'] as const;
+const name = text.pipe(z.string().regex(/^[A-Za-z_]\w*$/, 'expected a name of letters, digits and "_"'));
+const items = z.array(z.unknown(), 'expected a list of steps').min(1, 'expected at least one step').optional();
+const groupKeys = { id: name.optional(), sequence: items, parallel: items, race: items };
+const fileSchema = section({
+  ...groupKeys,
+  name: text.optional(),
+  description: text.optional(),
+  variables: table(name, text.nullable()),
+});
+const groupSchema = section(groupKeys);
+const stepSchema = section({
+  id: name.optional(),
+  agent: text,
+  prompt: text.refine((prompt) => prompt.trim() !== '', 'expected a prompt'),
+  continue: name.optional(),
+  optional: flag.default(false),
+  permissions: oneOf(PERMISSION_MODES).optional(),
+  model: text.optional(),
+  timeout: duration.optional(),
+});
+
+export const isEverywhere = (step: Step): boolean => step.agent.endsWith('@*');
+
+const isGroup = (item: unknown): boolean =>
+  KINDS.some((kind) => typeof item === 'object' && item !== null && kind in item);
+
+class Reader {
+  readonly #ids = new Set<string>();
+  readonly #steps = new Map<string, Step>();
+
+  constructor(
+    private readonly file: YamlFile,
+    private readonly variables: Record<string, string>,
+    private readonly checkAddress: (address: string) => void,
+  ) {}
+
+  get stepCount(): number {
+    return this.#steps.size;
+  }
+
+  /** `known` holds the ids whose output there will be by then, and gains those of this item. */
+  stages(item: unknown, path: Path, known: Set<string>, inBranch: boolean): Plan['stages'] {
+    if (!isGroup(item)) {
+      const step = this.#step(item, path, known);
+      if (inBranch && isEverywhere(step))
+        throw this.file.refuse([...path, 'agent'], 'agent@* cannot stand inside parallel or race');
+      return [step];
+    }
+    const group = this.file.parse(groupSchema, item, path);
+    const [kind = 'sequence', second] = KINDS.filter((each) => group[each]);
+    if (second)
+      throw this.file.refuse([...path, second], `cannot stand beside ${kind}. Put each in an item of its own`);
+    const each = <T>(read: (child: unknown, at: Path) => T): T[] =>
+      (group[kind] ?? []).map((child, at) => read(child, [...path, kind, at]));
+    if (kind === 'sequence') {
+      if (group.id)
+        throw this.file.refuse([...path, 'id'], "a sequence has no output of its own. Use its last step's id");
+      return each((child, at) => this.stages(child, at, known, inBranch)).flat();
+    }
+    if (inBranch) throw this.file.refuse([...path, kind], 'parallel and race hold only steps, or sequences of steps');
+    const branches = each((child, at) => this.stages(child, at, new Set(known), true) as Step[]);
+    // Only the winner of a race has an output, and nobody knows beforehand which that is.
+    if (kind === 'parallel') for (const step of branches.flat()) known.add(step.id);
+    return [{ kind, id: this.#claim(group.id, kind, path, known), branches }];
+  }
+
+  #step(item: unknown, path: Path, known: Set<string>): Step {
+    const { id, continue: continues, timeout, ...given } = this.file.parse(stepSchema, item, path);
+    const isVariable = (used: string): boolean => Object.hasOwn(this.variables, used);
+    const check = (key: 'agent' | 'prompt' | 'model', isKnown: (used: string) => boolean, what: string): void => {
+      const unknown = namesIn(given[key] ?? '').find((used) => !isKnown(used));
+      if (unknown) throw this.file.refuse([...path, key], `{{${unknown}}} is not ${what}`);
+    };
+    check(
+      'prompt',
+      (used) => isVariable(used) || known.has(used),
+      'a variable, or the id of a step that has ended by then',
+    );
+    for (const key of ['agent', 'model'] as const) check(key, isVariable, 'a variable');
+    const fill = (template: string): string => substitute(template, (used) => this.variables[used] ?? '');
+    const agent = fill(given.agent).trim();
+    try {
+      this.checkAddress(agent.replace(/@\*$/, ''));
+    } catch (error) {
+      throw this.file.refuse([...path, 'agent'], messageOf(error).replace(/\.$/, ''));
+    }
+    const earlier = continues === undefined ? undefined : this.#steps.get(continues);
+    if (continues !== undefined && (!known.has(continues) || earlier?.agent !== agent || isEverywhere(earlier))) {
+      throw this.file.refuse([...path, 'continue'], 'expected the id of an earlier step with the same agent');
+    }
+    const model = given.model && fill(given.model);
+    const step: Step = {
+      ...given,
+      kind: 'step',
+      id: this.#claim(id, 'step', path, known),
+      agent,
+      model,
+      continues,
+      timeout_ms: timeout,
+    };
+    this.#steps.set(step.id, step);
+    return step;
+  }
+
+  #claim(given: string | undefined, kind: string, path: Path, known: Set<string>): string {
+    const id = given ?? `${kind} ${this.#ids.size + 1}`;
+    if (this.#ids.has(id) || Object.hasOwn(this.variables, id))
+      throw this.file.refuse([...path, 'id'], `${id} is used twice`);
+    this.#ids.add(id);
+    known.add(id);
+    return id;
+  }
+}
+
+export interface PipelineSource {
+  text: string;
+  /** Names the file in messages. */
+  source: string;
+  variables: Record<string, string>;
+}
+
+export function readPipeline(given: PipelineSource, mostSteps: number, checkAddress: (address: string) => void): Plan {
+  const file = new YamlFile(given.text, given.source, 'bad_request');
+  const { name, description: _, variables: declared, ...body } = file.parse(fileSchema, file.read(/^variables$/), []);
+  if (!isGroup(body)) throw file.refuse([], 'expected sequence, parallel or race');
+  const stray = Object.keys(given.variables).find((key) => !Object.hasOwn(declared, key));
+  if (stray) {
+    throw new MeshError(
+      'bad_request',
+      `${given.source} has no variable ${stray}. It has: ${Object.keys(declared).join(', ') || 'none'}.`,
+    );
+  }
+  const variables = Object.fromEntries(
+    Object.entries({ ...declared, ...given.variables }).map(([key, value]) => {
+      if (value === null) throw file.refuse(['variables', key], `has no value. Give one with --var ${key}=VALUE`);
+      return [key, value];
+    }),
+  );
+  const reader = new Reader(file, variables, checkAddress);
+  const stages = reader.stages(body, [], new Set(), false);
+  if (reader.stepCount > mostSteps) throw file.refuse([], `has over ${mostSteps} steps (limits.subtasks)`);
+  return { version: 1, name: name ?? given.source, stages, variables };
+}

@@ -1,0 +1,25 @@
+import { isAbsolute } from 'node:path';
+import { z } from 'zod';
+import { MeshError } from '../../base/errors.ts';
+import type { TaskRequest } from '../../tasks/draft.ts';
+
+const absolutePath = z.string().refine(isAbsolute, 'expected an absolute path');
+
+/** Which files a request takes along. */
+export const placeSchema = z.strictObject({
+  /** Where the caller stands, for `workspace` and for `last`. */
+  cwd: absolutePath.optional(),
+  /** A directory to take; true takes the git tree around `cwd`, if there is one. */
+  workspace: z.union([z.boolean(), absolutePath]).default(false),
+  include: z.array(z.string()).default([]),
+});
+export type Place = z.input<typeof placeSchema>;
+
+export function workspaceOf({ cwd, workspace, include }: z.output<typeof placeSchema>): TaskRequest['workspace'] {
+  if (!workspace && include.length > 0) {
+    throw new MeshError('bad_request', '--include sends files, so it cannot go with --no-workspace.');
+  }
+  if (typeof workspace === 'string') return { cwd: cwd ?? workspace, directory: workspace, include };
+  if (workspace && !cwd) throw new MeshError('bad_request', 'workspace: true needs a cwd.');
+  return workspace && cwd ? { cwd, include } : undefined;
+}

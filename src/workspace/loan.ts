@@ -1,0 +1,32 @@
+// A subtask's snapshot is taken from a slot, where the user's git must never run. The executor's store lends it instead.
+import type { Limits } from '../config/schema.ts';
+import type { Manifest } from './manifest.ts';
+import { INDEX_PACK, packOf } from './pack.ts';
+import { type Slot, SlotTree } from './slot.ts';
+import { holdingsOf, type Store } from './store.ts';
+
+/** A slot's files as they are now. `objects` holds them only while the loan lasts. */
+export interface Loan {
+  manifest: Manifest;
+  objects: string;
+}
+
+/** Files sent by --include are left out, as they are from a result. */
+export async function loanOf(
+  store: Store,
+  slot: Slot,
+  manifest: Manifest,
+  included: string[],
+  limits: Limits,
+): Promise<Loan> {
+  const files = new SlotTree(store, { ...slot, mounts: [...slot.mounts, ...included] }, limits);
+  const snapshot = await store.commit(await files.read(manifest.snapshot));
+  return { manifest: { ...manifest, snapshot, base: snapshot, included: 0 }, objects: store.objects };
+}
+
+export async function copyLoan(store: Store, { manifest, objects }: Loan): Promise<void> {
+  const held = (await store.recent()).flatMap(({ input }) => input);
+  const { input, extra } = holdingsOf(manifest);
+  const pack = packOf(store.git.borrowing(objects), [...input, ...extra], held, manifest.partial);
+  await store.git.run(INDEX_PACK, pack);
+}

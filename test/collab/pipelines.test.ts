@@ -1,0 +1,228 @@
+import assert from 'node:assert/strict';
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import fc from 'fast-check';
+import { readPipeline } from '../../src/collab/pipeline-file.ts';
+import { script, scripted, startMesh } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { tempDir, test, until } from '../support/suite.ts';
+
+const shell = { allow: ['*'] };
+const playing = (...scripts) => scripted({ env: { SCRIPTS: JSON.stringify(scripts) } }, '--load');
+const three = () =>
+  startMesh({ a: { agents: { shell } }, b: { agents: { shell, bot: scripted() } }, c: { agents: { shell } } });
+
+function fileOf(plan) {
+  const path = join(tempDir(), 'plan.yaml');
+  writeFileSync(path, JSON.stringify(plan));
+  return path;
+}
+
+const SHIPPED = {
+  async 'implement-review-fix.yaml'(run) {
+    const claude = playing(
+      ['reviewer says[^]*it says draft', [{ shell: 'echo final > work' }, { whoami: true }]],
+      ['', [{ write: 'work', text: 'draft' }]],
+    );
+    const codex = playing(['build it', [{ say: 'it says ' }, { shell: 'cat work' }]]);
+    const { task, app } = await run({ a: {}, b: { agents: { claude } }, c: { agents: { codex } } }, 'task=build it');
+    assert.match(task.reply, /## review \(codex@c, completed\)\nit says draft.*"history":\["build it","A reviewer/s);
+    assert.equal(app.read('work'), 'final\n');
+  },
+  async 'race.yaml'(run) {
+    const claude = playing([
+      '',
+      [
+        { write: 'work', text: 'wrong' },
+        { write: 'loser', text: '' },
+      ],
+    ]);
+    const codex = playing(['', [{ write: 'work', text: 'right' }]]);
+    const { task, app } = await run(
+      { a: { agents: { shell } }, b: { agents: { claude } }, c: { agents: { codex } } },
+      'task=go',
+      'check=grep right work',
+    );
+    assert.deepEqual([task.state, app.read('work'), app.read('loser')], ['completed', 'right', undefined]);
+  },
+  async 'test-everywhere.yaml'(run) {
+    const on = (RESULT) => ({ agents: { shell: { ...shell, env: { RESULT } } } });
+    const { task } = await run({ a: on('0'), b: on('1'), c: on('0') }, 'command=cat file; test "$RESULT" = 0');
+    assert.deepEqual([...task.reply.matchAll(/\((.*)\)\nmine/g)].map(([, outcome]) => outcome).sort(), [
+      'shell@a, completed',
+      'shell@b, failed',
+      'shell@c, completed',
+    ]);
+    assert.match(task.error.message, /tests on shell@b failed/);
+  },
+};
+
+for (const name of readdirSync('mesh-config/pipelines')) {
+  test(`${name} runs across three nodes`, () =>
+    SHIPPED[name](async (configs, ...variables) => {
+      const [node] = await startMesh(configs);
+      const app = makeProject({ file: 'mine' });
+      const args = [
+        'pipeline',
+        'run',
+        resolve('mesh-config/pipelines', name),
+        ...variables.flatMap((pair) => ['--var', pair]),
+      ];
+      return { task: await node.json(args, app), app };
+    }));
+}
+
+test("parallel results are merged, an agent's output stays text in a command, and the result is a task's like any other", async () => {
+  const [node] = await three();
+  const hostile = `'; touch owned; $(touch owned) "\`touch owned\`" {{x}}`;
+  const plan = {
+    sequence: [
+      {
+        parallel: [
+          { id: 'said', agent: 'bot', prompt: script({ say: hostile.replace('{{x}}', '') }) },
+          { agent: 'shell@b', prompt: 'echo 1 > one' },
+          { agent: 'shell@c', prompt: 'echo 2 > two' },
+        ],
+      },
+      { agent: 'shell@c', prompt: 'exit 9', optional: true },
+      { agent: 'shell@b', prompt: 'cat one two > both; printf %s {{said}} > said; echo "{{said}}" \'{{said}}\'' },
+    ],
+  };
+  const app = makeProject({ file: '' });
+  const { id } = await node.json(['pipeline', 'run', fileOf(plan), '--detach'], app);
+  assert.equal((await node.cli(['attach', id])).code, 0);
+  assert.match((await node.cli(['diff', 'last'], app)).stdout, /b\/both/);
+  await node.cli(['apply', 'last'], app);
+  assert.deepEqual(
+    [app.read('both'), app.read('said'), app.read('owned')],
+    ['1\n2\n', hostile.replace(' {{x}}', ''), undefined],
+  );
+});
+
+test('parallel steps that change the same line fail the pipeline, and both edits are kept', async () => {
+  const [node] = await three();
+  const app = makeProject({ file: '0\n' });
+  const task = await node.json(
+    [
+      'pipeline',
+      'run',
+      fileOf({ parallel: ['b', 'c'].map((at) => ({ agent: `shell@${at}`, prompt: `echo ${at} > file` })) }),
+    ],
+    app,
+  );
+  assert.deepEqual([task.error.code, app.read('file')], ['conflict', '0\n']);
+  assert.match((await node.cli(['diff', task.id])).stdout, /^\+b$/m);
+  assert.match((await node.cli(['diff', /diff (\w+)/.exec(task.error.message)[1]])).stdout, /^\+c$/m);
+});
+
+for (const signal of ['SIGKILL', 'SIGTERM']) {
+  test(`after ${signal} it resumes, repeating no finished step and only the one that the stop cut short`, async () => {
+    const [node] = await three();
+    const [first, far, near, go] = ['first', 'far', 'near', 'go'].map((name) => node.signal(name));
+    const step = (at, { path }, name) => ({
+      agent: `shell@${at}`,
+      prompt: `printf x >> ${path}; until test -e ${name === 'first' ? '/' : go.path}; do sleep 0.05; done; echo done >> ${name}`,
+    });
+    const plan = {
+      sequence: [step('b', first, 'first'), { parallel: [step('c', far, 'far'), step('a', near, 'near')] }],
+    };
+    const app = makeProject({ file: '' });
+    const run = node.launch(['pipeline', 'run', fileOf(plan)], app);
+    await Promise.all([far.raised(), near.raised()]);
+    await node.kill(signal);
+    await node.start();
+    go.raise();
+    assert.equal((await run.done).code, 0, run.stderr);
+    assert.deepEqual([first.count(), far.count(), near.count()], [1, 1, 2]);
+    assert.deepEqual(
+      [...['first', 'far', 'near'].map(app.read), run.stdout.match(/^## /gm).length],
+      ['done\n', 'done\n', 'done\n', 3],
+    );
+  });
+}
+
+test("a step's approval is asked of the pipeline's person, and a cancel reaches the step", async () => {
+  const [node, executor] = await three();
+  const plan = {
+    sequence: [
+      { agent: 'bot', prompt: script({ ask: 'make' }, { ask: 'make install' }) },
+      { agent: 'bot', prompt: 'never' },
+    ],
+  };
+  const { id } = await node.json(['pipeline', 'run', fileOf(plan), '--detach']);
+  const approvals = (detail) =>
+    until(detail, async () =>
+      [await node.api('/api/approvals')].find((open) => open[0]?.detail === detail && open[0].task_id === id),
+    );
+  const open = await approvals('make');
+  assert.equal(open.length, 1);
+  await node.cli(['approve', open[0].id]);
+  await approvals('make install');
+  assert.equal((await node.json(['cancel', id])).state, 'canceled');
+  assert.deepEqual(
+    (await executor.api('/api/tasks')).map(({ state }) => state),
+    ['canceled'],
+  );
+});
+
+const read = (text, variables = {}) =>
+  readPipeline({ text, source: 'p.yaml', variables }, 3, (address) => assert.equal(address, 'bot', 'no such agent'));
+
+test('a bad file is refused whole, with its line', () => {
+  const ok = '  - { id: a, agent: bot, prompt: hi }\n';
+  const cases = [
+    ['name: x', /line 1: the file: expected sequence, parallel or race/],
+    [
+      `sequence:\n${ok}  - agent: bot\n    promt: hi`,
+      /line 3: sequence\.1\.prompt: expected text|line 4: sequence\.1\.promt: unknown key/,
+    ],
+    [`sequence:\n${ok}${ok}`, /line 3: sequence\.1\.id: a is used twice/],
+    [`sequence:\n${ok}  - { agent: nobody, prompt: hi }`, /line 3: sequence\.1\.agent: no such agent/],
+    [
+      `parallel:\n${ok}  - { agent: bot, prompt: "{{a}}" }`,
+      /line 3: parallel\.1\.prompt: \{\{a\}\} is not a variable, or the id/,
+    ],
+    [`sequence:\n  - race:\n  ${ok}  - { agent: bot, prompt: "{{a}}" }`, /line 4: .*\{\{a\}\} is not/],
+    [`race:\n  - parallel:\n  ${ok}`, /line 2: race\.0\.parallel: parallel and race hold only steps/],
+    [
+      `sequence:\n  - { agent: bot, prompt: hi, continue: b }`,
+      /line 2: sequence\.0\.continue: expected the id of an earlier step/,
+    ],
+    [`variables:\n  task:\nsequence:\n${ok}`, /line 2: variables\.task: has no value/],
+    [`sequence:\n${'  - { agent: bot, prompt: hi }\n'.repeat(4)}`, /limits\.subtasks/],
+    ['sequence:\n  - agent: bot\n    prompt: {{task}}', /line 3: .*quotes/],
+    ['sequence: [', /not valid YAML/],
+  ];
+  for (const [text, message] of cases) assert.throws(() => read(text), { code: 'bad_request', message });
+  assert.throws(() => read(`sequence:\n${ok}`, { typo: '' }), /has no variable typo/);
+  assert.deepEqual(read(`\ufeffSequence:\r\n${ok.replace('agent', 'Agent')}`), read(`sequence:\n${ok}`));
+});
+
+test('any nesting of groups and steps gives a plan or a refusal', () => {
+  const step = fc.record(
+    {
+      id: fc.constantFrom('a', 'b'),
+      agent: fc.constantFrom('bot', 'bot@*', 1),
+      prompt: fc.constantFrom('x', '{{a}}', null),
+    },
+    { requiredKeys: ['agent', 'prompt'] },
+  );
+  const { item } = fc.letrec((tie) => ({
+    item: fc.oneof(
+      { maxDepth: 3 },
+      step,
+      fc.jsonValue({ maxDepth: 1 }),
+      fc.dictionary(fc.constantFrom('sequence', 'parallel', 'race'), fc.array(tie('item'), { maxLength: 2 })),
+    ),
+  }));
+  const property = fc.property(item, (only) => {
+    try {
+      assert.ok(read(JSON.stringify({ sequence: [only] })).stages.length > 0);
+    } catch (error) {
+      assert.equal(error.code, 'bad_request', error.stack);
+    }
+  });
+  fc.assert(property, { seed: 2, numRuns: 500 });
+});
+
+test.run();

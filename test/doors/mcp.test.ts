@@ -1,0 +1,199 @@
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Client } from '@modelcontextprotocol/client';
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
+import { PROGRAM, script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { defer, succeeds, test, until } from '../support/suite.ts';
+
+const bubblewrap = succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true');
+const delegate = (agent, ...steps) => ({ tool: 'delegate', agent, prompt: script(...steps), wait_seconds: 40 });
+const resultsOf = ({ reply }) =>
+  reply
+    .trimEnd()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+const three = (bot = scripted(), helper = scripted()) =>
+  startMesh({ a: {}, b: { agents: { bot } }, c: { agents: { helper } } });
+const nextApproval = (node) => until('an approval', async () => (await node.api('/api/approvals'))[0]);
+
+for (const flags of [[], ['--stdio-mcp']]) {
+  test(`an agent's current files go to its subtask, and the edits come back to it and to the user ${flags}`, async () => {
+    const [node] = await three(scripted({}, ...flags));
+    const app = makeProject({ file: 'user\n' });
+    app.write('.env', 'hush');
+    const steps = [
+      { shell: 'echo parent >> file' },
+      {
+        tool: 'delegate',
+        agent: 'helper',
+        prompt: script({ shell: 'ls -A; git log --format=%s; echo child >> file' }),
+      },
+      { write: 'meanwhile', text: '' },
+      { tool: 'wait' },
+      { shell: 'echo again >> file' },
+    ];
+    const task = await node.json(['run', 'bot', script(...steps), '--include', '.env'], app);
+    const [, waited] = resultsOf(task);
+    assert.deepEqual(
+      [waited.reply, waited.merged, waited.changed_files],
+      ['.git\nfile\nFirst\n', true, ['modified file']],
+    );
+    assert.deepEqual([app.read('file'), app.read('meanwhile')], ['user\nparent\nchild\nagain\n', '']);
+  });
+}
+
+test('on a conflict the parent gets the patch, its files stay, and nothing that it planted runs', async () => {
+  const [node, executor] = await three();
+  const ran = node.signal('ran');
+  const steps = [
+    { shell: `git config core.fsmonitor 'echo x >> ${ran.path}'` },
+    { tool: 'delegate', agent: 'helper', prompt: script({ write: 'file', text: 'child\n' }) },
+    { write: 'file', text: 'parent\n' },
+    { tool: 'wait' },
+  ];
+  const app = makeProject({ file: 'user\n' });
+  const [{ task: child }, waited] = resultsOf(await node.json(['run', 'bot', script(...steps)], app));
+  assert.match(waited.not_merged_because, /^-user\n\+child$/m);
+  assert.match((await executor.cli(['apply', child, '--markers'])).stderr, /is a subtask/);
+  assert.deepEqual([waited.merged, app.read('file'), ran.count()], [false, 'parent\n', 0]);
+});
+
+test("a subtask's approval reaches the root's person, and it is held to its parent's mode and rules", async () => {
+  const agents = {
+    helper: scripted({ permissions: 'auto' }),
+    shell: { allow: ['*'] },
+    tool: { mode: 'command', command: 'touch' },
+  };
+  const [node] = await startMesh({ a: {}, b: { agents: { bot: scripted({ deny: ['git push*'] }) } }, c: { agents } });
+  const commands = ['shell', 'tool'].map((agent) => ({ tool: 'delegate', agent, prompt: 'make', wait_seconds: 40 }));
+  const { id } = await node.submit(
+    'bot',
+    script(delegate('helper', { ask: 'npm test' }, { ask: 'git push' }), ...commands),
+  );
+  for (const [agent, detail, allow] of [
+    ['helper', 'npm test', true],
+    ['shell', 'make', false],
+    ['tool', 'touch make', false],
+  ]) {
+    const approval = await nextApproval(node);
+    assert.deepEqual([approval.task_id, approval.agent, approval.node, approval.detail], [id, agent, 'c', detail]);
+    await node.api(`/api/approvals/${approval.id}`, { allow });
+  }
+  const task = await node.finished(id);
+  assert.deepEqual(
+    resultsOf(task).map(({ state, reply }) => [state, reply]),
+    [
+      ['completed', '[yes][no]'],
+      ['failed', ''],
+      ['failed', ''],
+    ],
+  );
+  assert.deepEqual(
+    task.denied.map(({ title }) => title),
+    ['git push', 'make', 'make'],
+  );
+});
+
+test(
+  "a subtask is held to its parent's trust",
+  async () => {
+    const node = await startNode('a', { agents: { bot: scripted(), helper: scripted({ trust: 'unrestricted' }) } });
+    writeFileSync(join(node.userHome, 'diary'), 'private');
+    const read = { shell: `cat ${node.userHome}/diary` };
+    assert.equal((await node.run('helper', script(read))).reply, 'private');
+    assert.match(resultsOf(await node.run('bot', script(delegate('helper', read))))[0].reply, /No such file/);
+  },
+  { needs: { bubblewrap } },
+);
+
+test('cancelling a task cancels its subtasks, and a credential sees only its own and ends with its task', async () => {
+  const [node, executor, far] = await three();
+  const began = node.signal('began');
+  const parent = await node.submit(
+    'bot',
+    script({ whoami: true }, delegate('helper', { mark: began.path }, { wait: node.signal('never').path })),
+  );
+  await began.raised();
+  const [child] = await far.api('/api/tasks');
+  const nosy = await node.run('bot', script({ tool: 'wait', task: child.id }, { tool: 'cancel', task: parent.id }));
+  assert.deepEqual(
+    resultsOf(nosy).map(({ refused }) => /did not delegate/.test(refused)),
+    [true, true],
+  );
+
+  const [{ url, headers }] = JSON.parse((await node.task(parent.id, ({ reply }) => reply)).reply).servers;
+  const statusAt = async (address) => (await fetch(address, { headers: { authorization: headers[0].value } })).status;
+  assert.deepEqual([await statusAt(url), await statusAt(`${executor.url}/api/approvals`)], [405, 401]);
+  await node.api(`/api/tasks/${parent.id}/cancel`, {});
+  assert.deepEqual([(await far.finished(child.id)).state, await statusAt(url)], ['canceled', 401]);
+});
+
+test('an agent that always delegates to itself stops at the depth limit, with one place and one process to its name', async () => {
+  const node = await startNode('a', { agents: { bot: scripted({ max_tasks: 1 }) }, pool: { max_processes: 1 } });
+  const again = script({ tool: 'delegate', agent: 'bot', prompt: '$prompt', wait_seconds: 50 });
+  for (const more of [{}, { workspace: makeProject({ file: '' }).cwd }]) {
+    const task = await node.run('bot', again, more);
+    assert.match(task.reply, /limits\.delegation_depth/);
+    assert.equal((await node.events(task.id)).at(-1).subtasks.count, 3);
+  }
+});
+
+test("a task's allowance bounds all that runs under it", async () => {
+  const node = await startNode('a', { agents: { bot: scripted() }, limits: { subtasks: 3 } });
+  const task = await node.run(
+    'bot',
+    script(
+      delegate('bot', delegate('bot', { say: 'hi' })),
+      delegate('bot', { say: 'hi' }),
+      delegate('bot', { say: 'hi' }),
+    ),
+  );
+  assert.deepEqual(
+    resultsOf(task).map(({ state, refused }) => state ?? /limits\.subtasks/.test(refused)),
+    ['completed', 'completed', true],
+  );
+  assert.equal((await node.api('/api/tasks')).length, 4);
+});
+
+test('the official client drives `a2a-mesh mcp` through a delegation that outlasts a call and a restart of the server', async () => {
+  const [node] = await startMesh({ a: {}, b: { agents: { bot: scripted() } } });
+  const app = makeProject({ file: 'mine' });
+  async function connect() {
+    const client = new Client({ name: 'test', version: '1' });
+    await client.connect(
+      new StdioClientTransport({ command: process.execPath, args: [PROGRAM, 'mcp'], env: node.env, cwd: app.cwd }),
+    );
+    defer(() => client.close());
+    return client;
+  }
+  let client = await connect();
+  const progress = [];
+  const call = async (name, input) =>
+    (await client.callTool({ name, arguments: input }, { onprogress: ({ message }) => progress.push(message) }))
+      .content[0].text;
+  assert.deepEqual(
+    (await client.listTools()).tools.map(({ name }) => name),
+    ['list_agents', 'delegate', 'wait', 'cancel', 'tell'],
+  );
+  assert.equal(JSON.parse(await call('list_agents', {}))[0].address, 'bot@b');
+
+  const { task } = JSON.parse(
+    await call('delegate', { agent: 'bot', prompt: script({ ask: 'make' }, { shell: 'printf " theirs" >> file' }) }),
+  );
+  const { id } = await nextApproval(node);
+  assert.match(JSON.parse(await call('wait', { seconds: 0.2 })).status, new RegExp(`a2a-mesh approve ${id}`));
+  assert.match(progress[0], /waiting for a person/);
+  await client.close();
+  await node.api(`/api/approvals/${id}`, { allow: true });
+  client = await connect();
+  const { reply, merged } = JSON.parse(await call('wait', { task }));
+  assert.deepEqual([reply, merged, app.read('file')], ['[yes]', true, 'mine theirs']);
+  assert.match(
+    await call('wait', { task: (await node.run('bot', 'the person')).id }),
+    /not delegated with these tools/,
+  );
+});
+
+test.run();
