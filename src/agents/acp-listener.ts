@@ -22,6 +22,11 @@ const updateSchema = z.discriminatedUnion('sessionUpdate', [
   z.object({
     sessionUpdate: z.enum(['agent_message_chunk', 'agent_thought_chunk']),
     content: z.object({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
+    // Qwen gives each model call's tokens here, and nowhere else.
+    _meta: z
+      .object({ usage: z.object({ totalTokens: z.number() }) })
+      .optional()
+      .catch(undefined),
   }),
   toolCall.extend({ sessionUpdate: z.enum(['tool_call', 'tool_call_update']) }),
   z.object({
@@ -31,7 +36,9 @@ const updateSchema = z.discriminatedUnion('sessionUpdate', [
   z.object({
     sessionUpdate: z.literal('usage_update'),
     used: z.number(),
-    cost: z.object({ amount: z.number(), currency: z.string() }).nullish(),
+    cost: z
+      .object({ amount: z.number().transform((amount) => Number(amount.toPrecision(6))), currency: z.string() })
+      .nullish(),
   }),
 ]);
 
@@ -52,6 +59,8 @@ export class TurnListener implements Listener {
     switch (update?.sessionUpdate) {
       case 'agent_message_chunk': {
         const { type, text, uri } = update.content;
+        const tokens = update._meta?.usage.totalTokens;
+        if (tokens) report.usage = { ...report.usage, tokens: (report.usage?.tokens ?? 0) + tokens };
         if (text ?? uri) output.write('text', text ?? `${uri}`);
         else if (type !== 'text') output.event({ type: 'notice', text: `The agent's ${type} content was left out.` });
         break;

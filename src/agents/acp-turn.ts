@@ -41,7 +41,7 @@ export async function runPrompt(turn: Turn): Promise<void> {
       turn.report.model = session.models.current;
       const before = site.exclusive && !task.spec.keep ? await process.child.processes() : undefined;
       process.listeners.set(session.id, listener);
-      await prompt(turn, process, session).finally(() => before && process.child.killAllBut(before));
+      await prompt(turn, process, session).finally(() => before && process.child.endLeftovers(before));
     } finally {
       process.listeners.delete(session.id);
       sessions.park(session);
@@ -56,9 +56,10 @@ export async function runPrompt(turn: Turn): Promise<void> {
 async function connect(turn: Turn): Promise<Running> {
   const { task, agent, site, warm } = turn;
   const found = findAutoloads(agent.preset, site.boundary, turn.cwd);
+  const shown = found.find((autoload) => autoload.shown);
   const ownIndex = Boolean(task.spec.tree);
   // Each task gets a new git index, in which hidden files are marked as the process starts.
-  const afresh = ownIndex && found.length > 0 && !found.some(({ shown }) => shown);
+  const afresh = ownIndex && found.length > 0 && !shown;
   const identities = found.map(({ identity }) => identity);
   if (!(await warm.shieldFrom(identities, afresh))) {
     await warm.retire();
@@ -66,6 +67,10 @@ async function connect(turn: Turn): Promise<Running> {
       'agent_failed',
       `${found[0]?.path} appeared while ${agent.name} was busy, and only a new process can be kept from it. Run the task again.`,
     );
+  }
+  if (shown && agent.preset?.distrust === 'what it sees') {
+    const text = `${agent.name} has no mesh tools here: it starts MCP servers only if it may also load ${shown.path}.`;
+    turn.output.event({ type: 'notice', text });
   }
   turn.control.signal.throwIfAborted();
   const launch = { command: agent.command, args: agent.args, cwd: site.boundary, autoloads: { found, ownIndex } };

@@ -2,7 +2,7 @@
 import type { Readable, Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
-import { activityOf, type ProcessTree, signal } from './process-tree.ts';
+import { activityOf, type ProcessTree, servesParent, signal } from './process-tree.ts';
 
 /** A process that waits on a dead disk or driver obeys no signal, and must not hold the node up for ever. */
 const PATIENCE_MS = 10_000;
@@ -66,6 +66,16 @@ export class Child {
 
   async processes(): Promise<Set<number>> {
     return new Set(this.#pids());
+  }
+
+  /** Ends what has started since `before`, except the agent's servers: some start late, and none is started twice. */
+  endLeftovers(before: Set<number>): Promise<void> {
+    const servers = new Set<number>();
+    for (const each of this.#ended ? [] : this.tree.list()) {
+      if (before.has(each.pid)) continue;
+      if (servers.has(each.parent) || (before.has(each.parent) && servesParent(each))) servers.add(each.pid);
+    }
+    return this.killAllBut(new Set([...before, ...servers]));
   }
 
   async killAllBut(kept: Set<number>): Promise<void> {

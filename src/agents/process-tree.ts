@@ -1,6 +1,6 @@
 // Finds every process that descends from an agent, however it has detached itself.
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
 interface Process {
   pid: number;
@@ -79,6 +79,25 @@ export function activityOf(pids: number[]): Activity[] {
 /** False if the process is gone, or belongs to another user as one under `sudo` does. */
 export function signal(pid: number, name: NodeJS.Signals): boolean {
   return unlessGone(() => process.kill(pid, name)) ?? false;
+}
+
+const descriptorOf = (pid: number, number: string): string =>
+  unlessGone(() => readlinkSync(`/proc/${pid}/fd/${number}`)) ?? '';
+
+/**
+ * Whether its parent both writes its input and reads its output, as an agent does for an MCP or language server.
+ * A command has no such input, and an orphan's new parent holds neither end. Without /proc this is never known.
+ */
+export function servesParent({ pid, parent }: Process): boolean {
+  const held = (unlessGone(() => readdirSync(`/proc/${parent}/fd`)) ?? [])
+    .filter((number) => Number(number) > 2)
+    .map((number) => descriptorOf(parent, number));
+  // The two ends of a pipe have one name, and those of a socket pair have two.
+  const isHeld = (end: string): boolean =>
+    end.startsWith('socket:')
+      ? held.some((each) => each.startsWith('socket:'))
+      : /^pipe:/.test(end) && held.includes(end);
+  return ['0', '1'].every((number) => isHeld(descriptorOf(pid, number)));
 }
 
 export class ProcessTree {

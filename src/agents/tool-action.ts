@@ -1,4 +1,5 @@
 // Reads what an ACP tool call would do. Every agent words this differently.
+import { basename } from 'node:path';
 import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
 import { parse } from 'unbash';
@@ -70,7 +71,11 @@ export function describeToolCall(call: ToolCallUpdate): ToolDescription {
     ...action.paths.filter((path) => !shown.has(path)).map((path) => `Also changes or moves ${path}\n`),
     ...(input.replace_all || input.replaceAll ? ['Replaces every occurrence\n'] : []),
   ];
-  return { action, title, detail: [...notes, ...diffs.map(unified)].join('') };
+  // Codex calls every patch "Edit files".
+  const named = action.paths.some((path) => title.includes(basename(path)))
+    ? title
+    : `${title}: ${action.paths.join(', ')}`;
+  return { action, title: named, detail: [...notes, ...diffs.map(unified)].join('') };
 }
 
 function actionOf(call: ToolCallUpdate, title: string, input: Input, whole: string | undefined): Action {

@@ -4,6 +4,7 @@ import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { processesIn } from '../support/nodes.ts';
 import { defer, succeeds, tempDir, test, until } from '../support/suite.ts';
 import { confined, finish, machine, plant } from './launching.ts';
 
@@ -152,5 +153,28 @@ for (const trust of ['sandboxed', 'unrestricted']) {
     options,
   );
 }
+
+test(
+  'ending leftovers spares a server that the agent talks to, and no command',
+  async () => {
+    const { slot, launcher } = machine();
+    const agent = `process.stdin.once('data', () => {
+      const start = (name, stdio, prefix = '') => child_process.spawn('sh', ['-c', \`mkdir \${name}; cd \${name}; exec \${prefix} sleep 300\`], { stdio });
+      start('server', 'pipe');
+      start('command', ['ignore', 'pipe', 'pipe']);
+      start('orphan', 'pipe', 'setsid -f').on('exit', () => console.log('started'));
+    }).resume(); console.log('ready')`;
+    const child = await (await launcher()).spawn({ command: process.execPath, args: ['-e', agent] });
+    await once(child.stdout, 'data');
+    const before = await child.processes();
+    child.stdin.write('go');
+    await once(child.stdout, 'data');
+    const running = () => ['server', 'command', 'orphan'].map((name) => processesIn(join(slot, name)).length);
+    await until('all three to run', () => running().join() === '1,1,1');
+    await child.endLeftovers(before);
+    assert.deepEqual(running(), [1, 0, 0]);
+  },
+  confined,
+);
 
 test.run();
