@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { MeshError } from '../base/errors.ts';
+import { shellWord } from '../base/text.ts';
 import { describeExit, Tail } from './exit.ts';
 import { begin, endWithJobs, readUntilMark } from './linger.ts';
 import { orAbort, type Turn } from './turn.ts';
@@ -28,12 +29,10 @@ export async function runCommand(turn: Turn): Promise<void> {
   const { task, agent, prompt, cwd, output, desk, warm } = turn;
   const { signal } = turn.control;
   checkRequest(turn);
-  if (agent.shell) {
-    const question = {
-      action: { kind: 'execute', command: prompt, cwd } as const,
-      title: task.spec.title,
-      detail: prompt,
-    };
+  // A command that an agent delegates to is judged as if the agent had run it.
+  if (agent.shell || task.spec.lineage?.rights) {
+    const command = agent.shell ? prompt : [agent.command, ...agent.args, prompt].map(shellWord).join(' ');
+    const question = { action: { kind: 'execute', command, cwd } as const, title: task.spec.title, detail: command };
     const choice = await orAbort(desk.ask({ ...question, choices: ['run'] }), signal);
     if (choice === undefined) throw new MeshError('denied', `The command was not run: ${desk.lastDenial}.`);
   }

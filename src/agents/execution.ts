@@ -78,7 +78,7 @@ export class Execution {
     const { task, parts, control } = this;
     const last = parts.sites.whereabouts(task);
     const [site, whereabouts] = await parts.sites.take(task, agent, last, control.signal);
-    const warm = parts.pool.hold(site.key);
+    const warm = parts.pool.hold(site);
     try {
       const open = (): Promise<string> => site.open(control.signal);
       const cwd = await (site.exclusive ? warm.paused(open) : open());
@@ -134,15 +134,18 @@ export class Execution {
   }
 
   /** Appends the last event. With no `failure`, the task succeeded. */
-  async end(failure: unknown, saved: Pick<Ending, 'result' | 'outputs' | 'kept'> = {}): Promise<void> {
+  async end(
+    failure: unknown,
+    { notice, ...saved }: Pick<Ending, 'result' | 'outputs' | 'kept'> & { notice?: string } = {},
+  ): Promise<void> {
     const { task, parts, control } = this;
     // Whatever an abort interrupted throws an error of its own, which says less than the reason for the abort.
     const cause = failure instanceof MeshError || !failure ? failure : (control.signal.reason ?? failure);
-    const error = cause && cause !== CANCELLED ? failureOf(cause) : undefined;
+    const error = cause && failureOf(cause).code !== CANCELLED.code ? failureOf(cause) : undefined;
     if (error) {
-      error.message = parts.secrets.mask(error.message);
+      error.message = parts.secrets.mask([error.message, notice].filter(Boolean).join(' '));
       parts.log.warn({ task: task.id, ...error, err: error.code === 'internal' ? cause : undefined }, 'a task failed');
-    }
+    } else if (notice) task.append({ type: 'notice', text: notice });
     const state = error ? 'failed' : cause ? 'canceled' : 'completed';
     if (task.spec.tree) await parts.trees.release(receivedOf(task));
     task.append({ type: 'ended', state, error, ...this.report, ...saved });
@@ -157,7 +160,6 @@ export class Execution {
       const outlive = task.spec.door === 'heartbeat' && !task.facts.cancelRequested;
       if (this.#subtasks || task.facts.delegated) this.report.subtasks = await this.subtasks(site, warm).close(outlive);
       const { result, outputs, notice } = await (warm && site.exclusive ? warm.paused(close) : close());
-      if (notice) task.append({ type: 'notice', text: notice });
       if (result && task.askedHere) {
         await parts.changes.receive(task, result, async (request) =>
           parts.trees.serve(receivedOf(task), result, request),
@@ -165,7 +167,7 @@ export class Execution {
       }
       const kept = task.spec.keep && !task.facts.cancelRequested;
       if (kept) parts.keeper.keep(task, site.key, warm);
-      await this.end(failure, { result, outputs, kept });
+      await this.end(failure, { result, outputs, kept, notice });
     } catch (error) {
       // The slot may have been moved away from under the process.
       await warm?.retire();

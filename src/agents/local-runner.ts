@@ -42,6 +42,10 @@ export function advertisementOf({
   return { name, description, max_tasks, inbox: heartbeat !== null, shell };
 }
 
+/** Once a task has let go of its slot, newer files there are another task's. */
+const lastWriteOf = (task: Task): number =>
+  task.closed && !task.kept ? (task.facts.releasedAt ?? task.progress.at) + 1 : Infinity;
+
 export class LocalRunner implements Runner {
   readonly #lines: Map<string, Line>;
   readonly #running = new Map<string, { execution: Execution; done: Promise<void> }>();
@@ -87,17 +91,12 @@ export class LocalRunner implements Runner {
     return this.parts.keeper.release(task);
   }
 
-  /** Once a task has ended, newer files in its slot are another task's. */
   async files(task: Task, glob: string): Promise<SlotFile[]> {
-    return filesMatching(
-      this.parts.sites.treeOf(task),
-      glob,
-      task.closed && !task.kept ? task.progress.at + 1 : Infinity,
-    );
+    return filesMatching(this.parts.sites.treeOf(task), glob, lastWriteOf(task));
   }
 
   async readFile(task: Task, range: FileRange): Promise<Readable> {
-    return readSlotFile(this.parts.sites.treeOf(task), range);
+    return readSlotFile(this.parts.sites.treeOf(task), range, lastWriteOf(task));
   }
 
   running(): Task[] {

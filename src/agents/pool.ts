@@ -2,6 +2,7 @@ import { EventEmitter, once } from 'node:events';
 import type { ConfigFile } from '../config/schema.ts';
 import type { Child } from './child.ts';
 import type { Launcher, SpawnOptions } from './launcher.ts';
+import type { Site } from './site.ts';
 import { Warm } from './warm.ts';
 
 /** The node's agent processes: at most `pool.max_processes`, kept warm until idle or crowded out. */
@@ -21,10 +22,10 @@ export class Pool {
     this.#sweeper = setInterval(sweep, Math.min(config.idle_shutdown / 2, 30_000));
   }
 
-  /** The place of the process named `key`. The caller releases it. */
-  hold(key: string): Warm {
+  /** The place of a site's process. The caller releases it. */
+  hold({ key, exclusive }: Pick<Site, 'key' | 'exclusive'>): Warm {
     const current = this.#warm.get(key);
-    const warm = current?.usable ? current : new Warm(current, () => this.#room.emit('change'));
+    const warm = current?.usable ? current : new Warm(current, !exclusive, () => this.#room.emit('change'));
     if (warm !== current) {
       this.#warm.set(key, warm);
       void warm.ended.then(() => this.#warm.get(key) === warm && this.#warm.delete(key));
@@ -33,13 +34,19 @@ export class Pool {
   }
 
   /** An `extra` process serves one that is already running, so it is not counted and never waits. */
-  async spawn(options: SpawnOptions, signal: AbortSignal, extra: boolean): Promise<Child> {
+  async spawn(options: SpawnOptions, signal: AbortSignal, extra: boolean, onWait?: () => void): Promise<Child> {
     if (extra) return this.launcher.spawn(options);
-    while (this.#processes >= this.config.max_processes) {
-      const all = [...this.#warm.values()];
-      const [idlest] = all.filter((warm) => warm.idle && warm.usable).sort((a, b) => a.lastUsed - b.lastUsed);
-      void idlest?.end();
-      await once(this.#room, 'change', { signal });
+    for (let waits = 0; this.#processes >= this.config.max_processes; waits++) {
+      const candidates = [...this.#warm.values()]
+        .filter((warm) => warm.spawned && warm.usable)
+        .sort((a, b) => a.lastUsed - b.lastUsed);
+      const idlest = candidates.find((warm) => warm.idle);
+      // A shared process whose tasks overlap is never idle, so it must stop taking new ones.
+      const busy = idlest || waits > 0 ? undefined : candidates.find((warm) => warm.shared);
+      if (!idlest && waits === 0) onWait?.();
+      busy?.drain();
+      await (idlest ? idlest.end() : once(this.#room, 'change', { signal }));
+      signal.throwIfAborted();
     }
     this.#processes++;
     const vacate = (): void => {

@@ -17,7 +17,7 @@ async function* firstBytes(file: FileHandle, bytes: number): AsyncGenerator<Buff
  * The file's first `bytes` from `offset` on, then the SHA-256 of all of those first bytes. With it the reader checks
  * what it had from an earlier try too. A log that has only grown passes, and a file rewritten meanwhile does not.
  */
-export async function readSlotFile(tree: string, range: FileRange, notAfter = Infinity): Promise<Readable> {
+export async function readSlotFile(tree: string, range: FileRange, notAfter: number): Promise<Readable> {
   const { path, offset, bytes } = range;
   const file = await openInside(tree, join(tree, path), constants.O_RDONLY).catch((error) => {
     if (failureOf(error).code !== 'not_found') throw error;

@@ -120,7 +120,10 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
     ...{ ...place, task, prompt, output, desk, control, report, secrets, tools },
     limits: config.limits,
     session: task.facts.session,
-    spawn: (what, signal) => parts.pool.spawn({ ...launch, ...what }, signal, isAwaited),
+    spawn: (what, signal) =>
+      parts.pool.spawn({ ...launch, ...what }, signal, isAwaited, () =>
+        output.event({ type: 'notice', text: 'Waiting for a free process (pool.max_processes).' }),
+      ),
   };
   const deadline = startDeadline(execution, place);
   try {

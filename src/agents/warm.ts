@@ -29,6 +29,7 @@ export class Warm {
 
   constructor(
     predecessor: Warm | undefined,
+    readonly shared: boolean,
     private readonly onIdle: () => void,
   ) {
     this.#predecessorEnded = predecessor?.ended;
@@ -101,6 +102,11 @@ export class Warm {
   async retire(): Promise<void> {
     this.#retired = true;
     if (this.#users <= 1) await this.end();
+  }
+
+  /** It takes no new work, and ends after the tasks that it has. */
+  drain(): void {
+    this.#retired = true;
   }
 
   sweep(idleMs: number): void {

@@ -10,3 +10,8 @@ export function utf8(bytes: Uint8Array, source: string, code: ErrorCode = 'bad_r
     throw new MeshError(code, `${source} is not UTF-8 text. Save or send it as UTF-8.`);
   }
 }
+
+/** `text` as one word of a shell command. */
+export function shellWord(text: string): string {
+  return /^[\w@%+:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}

@@ -5,6 +5,14 @@ import { join } from 'node:path';
 import { errnoOf, type Failure, MeshError } from '../base/errors.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 
+const PATIENCE_MS = 10_000;
+
+const frozen = ({ pid }: Contact): MeshError =>
+  new MeshError(
+    'timeout',
+    `The node (process ${pid}) does not answer. If it was suspended, \`kill -CONT ${pid}\` wakes it.`,
+  );
+
 /** The operator API of the node in a home, over that home's socket. */
 export class Client {
   constructor(readonly home: Home) {}
@@ -29,9 +37,19 @@ export class Client {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
       const contact: Contact = JSON.parse(readFileSync(this.home.contact, 'utf8'));
       const headers = { authorization: `Bearer ${contact.credential}`, 'content-type': 'application/json' };
-      request({ path, method: body ? 'POST' : 'GET', headers, createConnection: () => this.#connect() }, resolve)
+      const sent = request(
+        { path, method: body ? 'POST' : 'GET', headers, createConnection: () => this.#connect() },
+        resolve,
+      );
+      // Real work may take long, but a node that is running always answers /live.
+      const check = (): unknown =>
+        path === '/live' ? sent.destroy(frozen(contact)) : this.get('/live').catch((error) => sent.destroy(error));
+      const timer = setTimeout(check, PATIENCE_MS);
+      sent
         .on('error', reject)
-        .end(body && JSON.stringify(body));
+        .on('close', () => clearTimeout(timer))
+        .on('response', () => clearTimeout(timer));
+      sent.end(body && JSON.stringify(body));
     }).catch((error) => {
       throw this.#unreachable(error);
     });
@@ -62,6 +80,7 @@ export class Client {
   }
 
   #unreachable(error: unknown): MeshError {
+    if (error instanceof MeshError) return error;
     const code = errnoOf(error);
     const what =
       code === 'ENOENT' || code === 'ECONNREFUSED' ? 'No node is running' : `The node did not answer (${code})`;

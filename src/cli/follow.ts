@@ -7,7 +7,7 @@ import type { TaskView } from '../tasks/view.ts';
 import { Asker } from './asker.ts';
 import { type Client, taskPath } from './client.ts';
 import { addressOf } from './report.ts';
-import { oneLine, plain, say, shortId } from './terminal.ts';
+import { drained, oneLine, plain, say, shortId } from './terminal.ts';
 
 // Long enough for a restart of the node.
 const WAIT_FOR_NODE_MS = 15_000;
@@ -57,6 +57,7 @@ export class Follower {
         lines[0] = partial + lines[0];
         partial = lines.pop();
         for (const line of lines) this.#update(JSON.parse(line));
+        await drained();
       }
       return isFinal(this.task.state);
     } catch (error) {

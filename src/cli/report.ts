@@ -26,6 +26,8 @@ export function describeChanges({ id, changes, parent }: TaskView): string[] {
     undone: `Changes to ${count} were undone. \`a2a-mesh apply ${name}\` brings them back.`,
     discarded: `Changes to ${count} were discarded.`,
   };
+  if (files.length === 0)
+    return ['The agent made commits but changed no file. `a2a-mesh apply --branch NAME` takes them.'];
   const toParent = `Changes to ${count} were ${changes.status === 'applied' ? '' : 'not '}merged into task ${shortId(parent ?? '')}.`;
   return [...some(files).map((line) => `  ${line}`), parent ? toParent : summary[changes.status]];
 }

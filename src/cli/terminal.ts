@@ -1,4 +1,6 @@
 // Everything that the CLI prints passes through here, so that no text from an agent or a peer can drive the terminal.
+import { once } from 'node:events';
+import type { Readable } from 'node:stream';
 import { stripVTControlCharacters } from 'node:util';
 
 const CONTROLS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
@@ -29,6 +31,19 @@ export function say(text: string): void {
 
 export function printJson(value: unknown): void {
   print(JSON.stringify(value, null, 2));
+}
+
+/** Waits while stdout's reader is behind. */
+export async function drained(): Promise<void> {
+  if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain');
+}
+
+export async function printStream(stream: Readable): Promise<void> {
+  for await (const text of stream.setEncoding('utf8')) {
+    process.stdout.write(visible(text));
+    await drained();
+  }
+  process.stdout.write('\n');
 }
 
 /** On a terminal the last column is cut to fit the window. */

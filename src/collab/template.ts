@@ -1,3 +1,5 @@
+import { shellWord } from '../base/text.ts';
+
 const PLACEHOLDER = /\{\{ *([A-Za-z_]\w*) *\}\}/g;
 
 export function namesIn(template: string): string[] {
@@ -24,7 +26,7 @@ export function promptFrom(
     const output = outputs.get(name);
     if (output === undefined) return variables[name] ?? '';
     if (!isShell) return output;
-    assignments.add(`output_${name}='${output.replaceAll("'", "'\\''")}'\n`);
+    assignments.add(`output_${name}=${shellWord(output)}\n`);
     return `"\${output_${name}}"`;
   });
   return [...assignments, prompt].join('');

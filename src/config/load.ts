@@ -8,6 +8,8 @@ import { YamlFile } from './yaml-file.ts';
 
 export interface Config extends Omit<ConfigFile, 'agents'> {
   agents: AgentConfig[];
+  /** The projects that this node is set up to run. A standing `include` alone only says what to send. */
+  hostedProjects: string[];
   notices: string[];
 }
 
@@ -44,7 +46,13 @@ export function parseConfig(text: string, source: string, environment: NodeJS.Pr
   if (ignored.length > 0) notices.push(`These acp-bridge keys have no effect here: ${ignored.join(', ')}.`);
   if (unset.length > 0)
     notices.push(`Agents do not get these variables, which are not set: ${[...new Set(unset)].join(', ')}.`);
-  return { ...data, agents, notices };
+  const hostedProjects = Object.entries(data.projects)
+    .filter(
+      ([, { include, setup, mounts, env }]) =>
+        include.length === 0 || setup || Object.keys({ ...mounts, ...env }).length > 0,
+    )
+    .map(([name]) => name);
+  return { ...data, agents, hostedProjects, notices };
 }
 
 /** A file that was not asked for by name may be missing. */

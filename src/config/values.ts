@@ -52,7 +52,7 @@ export const path = readAs('a path that starts with / or ~', (input) =>
   /^(\/|~(\/|$))/.test(input) ? resolve(input.replace(/^~/, homedir)) : undefined,
 );
 export const token = readAs(
-  `at least ${SHORTEST_TOKEN} characters with no spaces; leave the key out to have a token generated`,
+  `at least ${SHORTEST_TOKEN} characters, all ASCII and no spaces; leave the key out to have a token generated`,
   (input) => (input.length >= SHORTEST_TOKEN && /^[!-~]+$/.test(input) ? input : undefined),
 );
 

@@ -79,6 +79,7 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
 
   mesh.on('removed', (key) => {
     for (const task of journal.open()) if (task.record.origin === key) task.note({ cancelRequested: true });
+    for (const task of journal.keptFor(key)) void service.cancel(task);
   });
 }
 

@@ -1,7 +1,9 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { pipeline, Readable } from 'node:stream';
 import { type ErrorCode, failureOf, MeshError, messageOf } from '../base/errors.ts';
 import { utf8 } from '../base/text.ts';
 import type { Limits } from '../config/schema.ts';
+import { jsonOf } from './long-text.ts';
 
 export type BodyLimits = Pick<Limits, 'request_body' | 'nesting'>;
 
@@ -26,9 +28,11 @@ export function statusOf(code: ErrorCode): number {
 }
 
 export function sendJson(response: ServerResponse, value: unknown, status = 200): void {
-  const body = JSON.stringify(value);
-  response.writeHead(status, { 'content-type': 'application/json', 'content-length': Buffer.byteLength(body) });
-  response.end(body);
+  const json = jsonOf(value);
+  const type = { 'content-type': 'application/json' };
+  if (typeof json === 'string')
+    response.writeHead(status, { ...type, 'content-length': Buffer.byteLength(json) }).end(json);
+  else pipeline(Readable.from(json, { highWaterMark: 1 }), response.writeHead(status, type), () => undefined);
 }
 
 export function sendError(response: ServerResponse, error: unknown): void {

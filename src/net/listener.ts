@@ -1,6 +1,6 @@
 import { constants } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer as createHttpServer, type Server as HttpServer } from 'node:http';
+import { createServer as createHttpServer, type Server as HttpServer, IncomingMessage } from 'node:http';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
@@ -16,6 +16,19 @@ export interface Certificate {
 export const LINK_ALPN_PREFIX = 'a2a-mesh/';
 const TLS_HANDSHAKE_BYTE = 0x16;
 const GREETING_TIMEOUT_MS = 10_000;
+
+/** Node treats any request with an Upgrade header as one. Clients that offer h2c expect to be answered without it. */
+class WebSocketUpgradesOnly extends IncomingMessage {
+  declare offersUpgrade: boolean;
+
+  get upgrade(): boolean {
+    return this.offersUpgrade && this.headers.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  set upgrade(offered: boolean) {
+    this.offersUpgrade = offered;
+  }
+}
 
 export interface ListenerOptions {
   /** The node's own certificate, for other nodes. */
@@ -34,7 +47,11 @@ export class Listener {
   readonly #sockets = new Set<Duplex>();
 
   constructor({ identity, certificate, router }: ListenerOptions) {
-    this.#http = createHttpServer({ headersTimeout: GREETING_TIMEOUT_MS, connectionsCheckingInterval: 5000 });
+    this.#http = createHttpServer({
+      IncomingMessage: WebSocketUpgradesOnly,
+      headersTimeout: GREETING_TIMEOUT_MS,
+      connectionsCheckingInterval: 5000,
+    });
     // Longer than clients keep an idle connection, so that they never send into one that is closing.
     this.#http.keepAliveTimeout = 65_000;
     this.#http.on('request', (request, response) => void router.handle(request, response));

@@ -16,6 +16,7 @@ import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 import { type Config, loadConfig } from '../config/load.ts';
 import { a2aRoutes } from '../doors/a2a/door.ts';
 import { mcpRoutes, taskCredentialOf } from '../doors/mcp/door.ts';
+import { openAiRoutes } from '../doors/openai/door.ts';
 import { collabRoutes } from '../doors/operator/collab-routes.ts';
 import { nodeRoutes } from '../doors/operator/node-routes.ts';
 import { taskRoutes } from '../doors/operator/task-routes.ts';
@@ -122,7 +123,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const mesh = new Mesh({
     ...{ home, identity, config, log, health, secrets },
     agents: config.agents.map(advertisementOf),
-    projects: Object.keys(config.projects),
+    projects: config.hostedProjects,
     load: () => Object.fromEntries(work.local.offers().map(({ agent, load }) => [agent, load])),
     dial: (host, port, signal) => guard.dialPeer(host, port, signal),
   });
@@ -168,6 +169,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     }),
     ...collabRoutes({ ...work, limits }),
     ...mcpRoutes(work.access, work, limits),
+    ...openAiRoutes({ service, limits }),
     ...mesh.routes,
   ];
   const operator = (request: IncomingMessage): boolean =>

@@ -89,7 +89,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
     ...execution,
     agents,
     guard,
-    self: { key, node: name, labels, projects: Object.keys(projects) },
+    self: { key, node: name, labels, projects: config.hostedProjects },
   });
   const pipelines = new Pipelines(local, execution, () => service);
 

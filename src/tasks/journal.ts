@@ -101,6 +101,11 @@ export class Journal {
     return undefined;
   }
 
+  /** The tasks from `origin` that hold a slot. */
+  keptFor(origin: string): Task[] {
+    return this.#select("origin = ? AND progress ->> '$.ending.kept'", origin).filter((task) => task.kept);
+  }
+
   /** The oldest first. */
   childrenOf(parent: Task): Task[] {
     return this.#select('parent = ? ORDER BY row', parent.id);

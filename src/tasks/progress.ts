@@ -13,16 +13,20 @@ export interface Progress {
   seq: number;
   at: number;
   started?: { at: number; permissions: PermissionMode | undefined; directory: string };
+  replyLength: number;
   approvals: Approval[];
   denied: Denial[];
+  /** The latest things that the node had to say. */
+  notices: string[];
   ending?: Ending;
 }
 
 // An agent may retry a refused call without end; the log and the audit keep them all.
 const MOST_DENIALS_LISTED = 100;
+const MOST_NOTICES_LISTED = 10;
 
 export function noProgress(at: number): Progress {
-  return { seq: 0, at, approvals: [], denied: [] };
+  return { seq: 0, at, replyLength: 0, approvals: [], denied: [], notices: [] };
 }
 
 export function fold(before: Progress, entry: Entry): Progress {
@@ -30,6 +34,10 @@ export function fold(before: Progress, entry: Entry): Progress {
   switch (entry.type) {
     case 'started':
       return { ...progress, started: { at: entry.at, permissions: entry.permissions, directory: entry.directory } };
+    case 'text':
+      return { ...progress, replyLength: before.replyLength + entry.text.length };
+    case 'notice':
+      return { ...progress, notices: [...before.notices, entry.text].slice(-MOST_NOTICES_LISTED) };
     case 'approval':
       return { ...progress, approvals: [...before.approvals, entry.approval] };
     case 'decision': {

@@ -49,11 +49,8 @@ export class TaskService {
 
   /** Resolves when the task has ended, or when the cancel is stored and cannot be delivered yet. */
   async cancel(task: Task): Promise<void> {
-    if (task.kept) {
-      await this.parts.dispatch.runnerOf(task).release(task);
-      return task.note({ released: true });
-    }
-    if (task.state === 'canceled' || task.facts.released) return;
+    if (task.finished && (await this.#release(task))) return;
+    if (task.state === 'canceled' || task.facts.releasedAt) return;
     if (task.finished) throw new MeshError('task_ended', `Task ${task.id} has already ended: it is ${task.state}.`);
     task.note({ cancelRequested: true });
     await task.durable();
@@ -76,6 +73,17 @@ export class TaskService {
 
   readFile(task: Task, range: FileRange): Promise<Readable> {
     return this.parts.dispatch.runnerOf(task).readFile(task, range);
+  }
+
+  /** `--keep` holds a slot for a conversation, so a cancel of any of its tasks lets go. False if nothing was held. */
+  async #release(task: Task): Promise<boolean> {
+    const turns = [...this.parts.journal.conversation(task.record.origin, task.spec)];
+    const holders = turns.filter((turn) => turn.kept && turn.address === task.address);
+    for (const holder of holders) {
+      await this.parts.dispatch.runnerOf(holder).release(holder);
+      (holder.id === task.id ? task : holder).note({ releasedAt: Date.now() });
+    }
+    return holders.length > 0;
   }
 
   #interrupt(successor: Task): void {

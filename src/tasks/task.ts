@@ -1,4 +1,5 @@
 // A task is a numbered log of events with one owner. This folder holds that log, and sends each task to a runner.
+import { LongText } from '../net/long-text.ts';
 import type { Database } from '../store/database.ts';
 import type { FileChange } from '../workspace/manifest.ts';
 import type { Ending, Entry, TaskEvent } from './event.ts';
@@ -12,8 +13,8 @@ export interface Facts {
   originName: string;
   executorName: string;
   cancelRequested?: boolean;
-  /** The slot that `--keep` held has been let go. */
-  released?: boolean;
+  /** When the slot that `--keep` held was let go. */
+  releasedAt?: number;
 
   // Kept by the origin.
   /** What the caller asked for, while any node that matches it would do. */
@@ -123,7 +124,7 @@ export class Task {
     return this.facts.verdict ?? this.progress.ending;
   }
   get kept(): boolean {
-    return Boolean(this.ending?.kept) && !this.facts.released;
+    return Boolean(this.ending?.kept) && this.facts.releasedAt === undefined;
   }
   /** The same for tasks that share an ACP session. */
   get conversation(): string {
@@ -203,9 +204,13 @@ export class Task {
   }
 
   reply(): string {
-    let reply = '';
-    for (const entry of this.entries()) if (entry.type === 'text') reply += entry.text;
-    return reply;
+    return [...this.#replyPieces(this.progress.seq)].join('');
+  }
+
+  /** The reply so far, for `sendJson`. A long one is read from disk only as fast as it is sent. */
+  replyToSend(): string | LongText {
+    const { seq, replyLength } = this.progress;
+    return replyLength > RECENT_CHARS ? new LongText(() => this.#replyPieces(seq)) : this.reply();
   }
 
   /** Calls `watcher` after each change, until the returned function is called. */
@@ -248,6 +253,13 @@ export class Task {
       }
     } finally {
       unwatch();
+    }
+  }
+
+  *#replyPieces(last: number): Generator<string> {
+    for (const entry of this.entries()) {
+      if (entry.seq > last) return;
+      if (entry.type === 'text') yield entry.text;
     }
   }
 

@@ -1,5 +1,6 @@
 import type { Failure } from '../base/errors.ts';
 import type { PermissionMode } from '../config/modes.ts';
+import type { LongText } from '../net/long-text.ts';
 import type { TaskOutput } from '../workspace/slot-files.ts';
 import type { Approval, Usage } from './event.ts';
 import { addressOf } from './placement.ts';
@@ -45,6 +46,7 @@ export interface TaskView {
   held_back: string[];
   approvals: ApprovalView[];
   denied: Denial[];
+  notices: string[];
   waiting_for: string | null;
   cancel_pending: boolean;
   superseded_by: string | null;
@@ -59,8 +61,8 @@ export interface TaskView {
   updated_at: string;
 }
 
-export interface TaskWithReply extends TaskView {
-  reply: string;
+export interface TaskWithReply<Reply = string> extends TaskView {
+  reply: Reply;
 }
 
 function approvalView(task: Task, { task: _, asker = task.address, ...approval }: Approval): ApprovalView {
@@ -87,6 +89,7 @@ export function viewOf(task: Task): TaskView {
     held_back: facts.heldBack ?? [],
     approvals: finished ? [] : progress.approvals.map((approval) => approvalView(task, approval)),
     denied: progress.denied,
+    notices: progress.notices,
     waiting_for: (!finished && task.waiting) || null,
     cancel_pending: Boolean(facts.cancelRequested) && !task.closed,
     superseded_by: facts.supersededBy ?? null,
@@ -102,6 +105,6 @@ export function viewOf(task: Task): TaskView {
   };
 }
 
-export function viewWithReply(task: Task): TaskWithReply {
-  return { ...viewOf(task), reply: task.reply() };
+export function viewWithReply(task: Task): TaskWithReply<string | LongText> {
+  return { ...viewOf(task), reply: task.replyToSend() };
 }

@@ -95,4 +95,30 @@ test('the model is set again after a load, and an unknown one fails before the p
   assert.deepEqual([unknown.reply, unknown.error.message], ['', 'bot has no model huge. Choose from small, large.']);
 });
 
+test('a process whose tasks always overlap still makes room for another agent', async () => {
+  const node = await startNode('a', { agents: { bot: scripted(), other: scripted() }, pool: { max_processes: 1 } });
+  const [began, first, second] = ['began', 'first', 'second'].map((name) => node.signal(name));
+  await node.submit('bot', script({ mark: began.path }, { wait: first.path }));
+  await began.raised();
+  const { id } = await node.submit('other', 'hello');
+  await node.task(id, ({ notices }) => /pool\.max_processes/.test(notices[0]));
+  await node.submit('bot', script({ wait: second.path }));
+  first.raise();
+  assert.equal((await node.finished(id)).reply, 'echo: hello');
+});
+
+test("a session id that comes round again never leads into another conversation's session", async () => {
+  const node = await startNode('a', { agents: { bot: scripted({ working_dir: tempDir() }, '--one-id') } });
+  const alice = await node.run('bot', 'alice');
+  await node.run('bot', script({ crash: 'gone' }));
+  await node.run('bot', "bob's secret");
+  const again = await node.run('bot', ME, { continue: alice.id });
+  assert.deepEqual([JSON.parse(again.reply).history, again.notices.length], [[ME], 1]);
+
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  await node.submit('bot', script({ mark: began.path }, { wait: go.path }));
+  await began.raised();
+  assert.match((await node.run('bot', 'at the same time')).error.message, /one session id/);
+});
+
 test.run();

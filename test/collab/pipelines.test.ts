@@ -7,7 +7,7 @@ import { script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { tempDir, test, until } from '../support/suite.ts';
 
-const shell = { allow: ['*'] };
+const shell = { permissions: 'auto', max_permissions: 'auto', allow: ['*'] };
 const playing = (...scripts) => scripted({ env: { SCRIPTS: JSON.stringify(scripts) } }, '--load');
 const three = () =>
   startMesh({ a: { agents: { shell } }, b: { agents: { shell, bot: scripted() } }, c: { agents: { shell } } });

@@ -1,5 +1,8 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { request } from 'node:http';
+import { json } from 'node:stream/consumers';
 import { MESH_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { test } from '../support/suite.ts';
 
@@ -179,6 +182,17 @@ test('a caller that names no task, as acp-bridge does, is never asked and hears 
   const send = (text) => node.rpc('tasks/send', { skill: 'bot', message: { parts: [{ type: 'text', text }] } });
   assert.equal(replyOf((await send(script({ ask: 'sudo reboot' }))).result), '[no]');
   assert.equal((await send(script({ crash: 'oh' }))).error.code, -32000);
+});
+
+test('a client that offers to upgrade to h2c is answered as usual', async () => {
+  const node = await startNode('a', { agents: { bot: scripted() } });
+  const headers = { authorization: `Bearer ${MESH_TOKEN}`, connection: 'upgrade', upgrade: 'h2c' };
+  const sent = request(`${node.url}/a2a`, { method: 'POST', headers });
+  const [response] = await once(
+    sent.end(JSON.stringify({ jsonrpc: '2.0', id: 1, method: 'SendMessage', params: params('hi') })),
+    'response',
+  );
+  assert.equal(replyOf((await json(response)).result.task), 'echo: hi');
 });
 
 test('bad calls get the error that A2A names for them', async () => {

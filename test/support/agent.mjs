@@ -111,6 +111,7 @@ const methods = {
     say(sessions.get(sessionId), 'replayed history');
     return reply;
   },
+  'session/set_mode': () => ({}),
   'session/close': ({ sessionId }) => sessions.delete(sessionId) && {},
   'session/cancel': ({ sessionId }) => Object.assign(sessions.get(sessionId), { cancelled: true }),
   'session/set_config_option': ({ sessionId, value }) =>

@@ -10,7 +10,7 @@ import {
   howToAnswer,
   some,
 } from '../report.ts';
-import { oneLine, plain, print, printTable, shortId } from '../terminal.ts';
+import { oneLine, plain, print, printStream, printTable, shortId } from '../terminal.ts';
 
 function age(time: string): string {
   const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);
@@ -33,20 +33,22 @@ function usageOf({ usage }: TaskView): string {
     .join(', ');
 }
 
-export async function tasks({ client, options, json, show }: Invocation<{ limit?: string }>): Promise<void> {
+export async function tasks({ client, options, json }: Invocation<{ limit?: string }>): Promise<void> {
   const query = new URLSearchParams({ limit: options.limit ?? (json ? '1000' : '20'), replies: json ? 'true' : '' });
+  // With its replies the listing may be larger than one string can be.
+  if (json) return printStream(await client.open(`/api/tasks?${query}`));
   const list = await client.get<TaskView[]>(`/api/tasks?${query}`);
   const rows = list.map((task) => [
     shortId(task.id),
     age(task.created_at),
     addressOf(task),
-    task.state,
+    task.kept ? `${task.state}, kept` : task.state,
     task.project ?? '',
     task.changes?.status ?? '',
     task.title,
   ]);
   const header = ['TASK', 'AGE', 'AGENT', 'STATE', 'PROJECT', 'CHANGES', 'PROMPT'];
-  show(list, () => printTable(header, rows, 'No tasks yet. `a2a-mesh run AGENT "a prompt"` starts one.'));
+  printTable(header, rows, 'No tasks yet. `a2a-mesh run AGENT "a prompt"` starts one.');
 }
 
 function printTask(task: TaskWithReply): void {
@@ -70,6 +72,7 @@ function printTask(task: TaskWithReply): void {
   if (task.reply) print(`\n${plain(task.reply).replaceAll('\r\n', '\n').trimEnd()}`);
   const notes = [
     ...(task.error ? [`Failed: ${task.error.message}`] : []),
+    ...task.notices,
     ...describeDenials(task),
     ...task.approvals.flatMap((approval) => [describeApproval(approval), howToAnswer(approval)]),
     ...describeOutputs(task, Infinity),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { LongText } from '../../net/long-text.ts';
 import type { TaskState } from '../../tasks/progress.ts';
 import { callerId } from '../../tasks/spec.ts';
 
@@ -23,7 +24,7 @@ export interface Outline {
 }
 
 export interface Contents {
-  reply: string;
+  reply: string | LongText;
   history: Message[] | undefined;
 }
 

@@ -33,6 +33,7 @@ export function outlineOf(task: Task, dialect: Dialect): Outline {
       node: facts.executorName,
       error_code: ending?.error?.code,
       exit_code: ending?.exit_code,
+      notices: progress.notices.length > 0 ? progress.notices : undefined,
       denied: progress.denied.length > 0 ? progress.denied : undefined,
     },
   };
@@ -45,7 +46,7 @@ export function contentsOf(task: Task, historyLength = 0): Contents {
     role: 'user',
     parts: [{ text: task.prompt() }],
   });
-  return { reply: task.reply(), history: historyLength > 0 ? [asked()] : undefined };
+  return { reply: task.replyToSend(), history: historyLength > 0 ? [asked()] : undefined };
 }
 
 export function promptOf(parts: Part[]): string {

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import {
+  type Contents,
   type Dialect,
   fields,
   historyLength,
@@ -13,7 +14,7 @@ import {
 
 const tagged = (part: Part): object => ({ type: 'text' in part ? 'text' : 'data', ...part });
 const message = ({ role, parts }: Message): object => ({ role, parts: parts.map(tagged) });
-const artifact = (text: string): object => ({ name: REPLY_ID, index: 0, parts: [tagged({ text })] });
+const artifact = (text: Contents['reply']): object => ({ name: REPLY_ID, index: 0, parts: [{ type: 'text', text }] });
 
 function status(outline: Outline): object {
   return {

@@ -27,7 +27,11 @@ function status(outline: Outline): object {
   };
 }
 
-const artifact = (text: string): object => ({ artifactId: REPLY_ID, name: REPLY_ID, parts: [tagged({ text })] });
+const artifact = (text: Contents['reply']): object => ({
+  artifactId: REPLY_ID,
+  name: REPLY_ID,
+  parts: [{ kind: 'text', text }],
+});
 
 function task(outline: Outline, { reply, history }: Contents): object {
   return {

@@ -25,7 +25,7 @@ function status(outline: Outline): object {
   };
 }
 
-const artifact = (text: string): object => ({ artifactId: REPLY_ID, name: REPLY_ID, parts: [{ text }] });
+const artifact = (text: Contents['reply']): object => ({ artifactId: REPLY_ID, name: REPLY_ID, parts: [{ text }] });
 
 function task(outline: Outline, { reply, history }: Contents): object {
   return {

@@ -4,7 +4,7 @@ import type { Inbox } from '../../collab/inbox.ts';
 import { type Changes, isUnapplied } from '../../tasks/changes.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import type { Task } from '../../tasks/task.ts';
-import { agentView, viewOf, viewWithReply } from '../../tasks/view.ts';
+import { agentView, type TaskWithReply, viewOf } from '../../tasks/view.ts';
 import { type MeshTools, UNFINISHED } from './tools.ts';
 
 export interface ToolParts {
@@ -14,6 +14,8 @@ export interface ToolParts {
 }
 
 const LONGEST_PATCH = 50_000;
+
+const withReply = (task: Task): TaskWithReply => ({ ...viewOf(task), reply: task.reply() });
 
 async function patchOf(changes: Changes, task: Task): Promise<string> {
   let patch = '';
@@ -48,11 +50,11 @@ export function taskTools(toolbox: Toolbox, { service, changes, inbox }: ToolPar
     async wait(id, always, signal) {
       const child = subtasks.get(id);
       await child.until(() => child.finished, { signal });
-      if (!child.finished) return { task: viewWithReply(child) };
+      if (!child.finished) return { task: withReply(child) };
       const unmerged = await merge(child, always);
       const settled = subtasks.get(child.id);
       settled.note({ seen: true });
-      return { task: viewWithReply(settled), unmerged };
+      return { task: withReply(settled), unmerged };
     },
     async cancel(id) {
       const child = subtasks.get(id);
