@@ -147,7 +147,7 @@ test('a listed file that has since been replaced or deleted is refused', async (
   writeFileSync(join(tree, 'model'), 'later');
   await assert.rejects(readSlotFile(tree, range, Date.now() - 1000), /a later task has changed it/);
   rmSync(join(tree, 'model'));
-  await assert.rejects(readSlotFile(tree, range), /deleted/);
+  await assert.rejects(readSlotFile(tree, range, Infinity), /deleted/);
 });
 
 test.run();
