@@ -27,8 +27,15 @@ interface Line {
   agent: AgentConfig;
   queue: Queue;
   open: number;
+  /** How many of those each origin sent. */
+  openFrom: Map<string, number>;
   /** When its tasks of the last minute came. */
   arrivals: number[];
+}
+
+function count(line: Line, { record }: Task, change: number): void {
+  line.open += change;
+  line.openFrom.set(record.origin, (line.openFrom.get(record.origin) ?? 0) + change);
 }
 
 /** What a node tells others about one of its agents. */
@@ -53,7 +60,10 @@ export class LocalRunner implements Runner {
 
   constructor(private readonly parts: LocalParts) {
     this.#lines = new Map(
-      parts.agents.map((agent) => [agent.name, { agent, queue: new Queue(agent.max_tasks), open: 0, arrivals: [] }]),
+      parts.agents.map((agent) => [
+        agent.name,
+        { agent, queue: new Queue(agent.max_tasks), open: 0, openFrom: new Map(), arrivals: [] },
+      ]),
     );
   }
 
@@ -64,19 +74,26 @@ export class LocalRunner implements Runner {
     });
   }
 
+  /** Each agent's open tasks, less those from `origin`, which counts its own. */
+  loadBesides(origin: string): Record<string, number> {
+    return Object.fromEntries(
+      [...this.#lines].map(([name, { open, openFrom }]) => [name, open - (openFrom.get(origin) ?? 0)]),
+    );
+  }
+
   async run(task: Task): Promise<Ended | undefined> {
     const line = this.#lines.get(task.spec.agent);
     const execution = new Execution(task, this.parts);
     if (task.progress.started) return void (await execution.salvage(line?.agent));
     if (task.facts.cancelRequested) return void (await execution.end(execution.control.signal.reason));
-    if (line) line.open++;
+    if (line) count(line, task, 1);
     try {
       const refusal = await this.#judge(task, line);
       if (refusal || !line) return refusal;
       await this.#wait(execution, line).catch((error) => execution.end(error));
       return undefined;
     } finally {
-      if (line) line.open--;
+      if (line) count(line, task, -1);
     }
   }
 

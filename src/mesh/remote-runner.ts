@@ -20,7 +20,7 @@ const RETRY_STORE_MS = 5000;
 
 /** The origin's side of a task on a peer: it copies the executor's log by asking for the events after its last. */
 export class RemoteRunner implements Runner {
-  /** Open tasks sent from here, for each agent on each peer. A peer's own report of its load lags behind. */
+  /** Open tasks sent from here, for each agent on each peer. A peer's report of its load leaves them out. */
   readonly #sent = new Map<string, number>();
 
   constructor(

@@ -1,6 +1,6 @@
 // Builds the parts from the config, starts them and stops them.
 
-import { chmodSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, realpathSync, rmSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -28,7 +28,7 @@ import { type Certificate, Listener } from '../net/listener.ts';
 import { type Route, Router } from '../net/router.ts';
 import { checkPattern } from '../policy/rules.ts';
 import { Database } from '../store/database.ts';
-import { openStateFile } from '../store/state-file.ts';
+import { openStateFile, writeDurably } from '../store/state-file.ts';
 import { logFile } from './log-file.ts';
 import { buildWork, type Work } from './work.ts';
 
@@ -124,7 +124,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     ...{ home, identity, config, log, health, secrets },
     agents: config.agents.map(advertisementOf),
     projects: config.hostedProjects,
-    load: () => Object.fromEntries(work.local.offers().map(({ agent, load }) => [agent, load])),
+    load: (peer) => work.local.loadBesides(peer),
     dial: (host, port, signal) => guard.dialPeer(host, port, signal),
   });
   const work: Work = await buildWork({
@@ -191,8 +191,8 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   work.dispatch.resume();
   await mesh.start(port, (stream) => listener.acceptRelayed(stream));
   rmSync(SOCKET_NAME, { force: true });
+  writeDurably(options.home.contact, JSON.stringify(contact));
   await listener.listenOnSocket(SOCKET_NAME);
-  writeFileSync(options.home.contact, JSON.stringify(contact), { mode: 0o600 });
 
   const sweepLater = (): void => {
     const sweep = (): Promise<void> =>
