@@ -3,7 +3,7 @@ import * as acp from '@agentclientprotocol/sdk';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { VERSION } from '../base/version.ts';
 import type { AgentConfig } from '../config/agents.ts';
-import type { Preset } from '../config/presets.ts';
+import type { VendorMethod } from '../config/presets.ts';
 import type { Limits } from '../config/schema.ts';
 import { acpStream } from './acp-stream.ts';
 import type { Child } from './child.ts';
@@ -71,7 +71,7 @@ export class AcpProcess {
     params: acp.AgentRequestParamsByMethod[Method],
   ): Promise<acp.AgentRequestResponsesByMethod[Method]>;
   request(method: 'session/set_model', params: { sessionId: string; modelId: string }): Promise<unknown>;
-  request(method: NonNullable<Preset['addsServersBy']>, params: object): Promise<unknown>;
+  request(method: VendorMethod, params: object): Promise<unknown>;
   async request(method: string, params: unknown): Promise<unknown> {
     try {
       return await this.#connection.agent.request(method, params);

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { MeshError } from '../base/errors.ts';
 
 export type Environment = Record<string, string>;
+export type VendorMethod = `qwen/${string}`;
 
 /** A path in a workspace from which an agent takes code or settings. The sandbox hides it, unless it is `shown`. */
 export interface AutoloadRule {
@@ -36,8 +37,8 @@ export interface Preset {
   autoloads?: AutoloadRule[];
   /** When `enforce` tells the agent to distrust a workspace. With none, it runs the `autoloads` that it can see. */
   distrust?: 'always' | 'what it sees';
-  /** The agent's own method for adding an MCP server to a session, where it ignores those in `session/new`. */
-  addsServersBy?: `${string}/runtime-add`;
+  /** The agent's own calls that add an MCP server to a session, where it ignores those in `session/new`. */
+  addServer?: (name: string, url: string) => [method: VendorMethod, params: object][];
   /** Files that the node writes into the private HOME at each start. */
   files?: Record<string, string>;
   /** It runs commands in a bubblewrap of its own, which root cannot start inside another. */
@@ -196,7 +197,12 @@ const qwen: Preset = {
   // It does not obey these, but it rewrites them in its newest format.
   autoloads: [{ path: '.qwen', having: 'settings.json' }],
   distrust: 'always',
-  addsServersBy: 'qwen/control/session/mcp/runtime-add',
+  // Trusting the workspace would start the server too, but would let its subagents edit unasked.
+  addServer: (name, httpUrl) => [
+    ['qwen/control/session/mcp/runtime-add', { name, config: { httpUrl, alwaysLoadTools: true } }],
+    // Until this, the model is not told of the new tools.
+    ['qwen/control/workspace/extensions/refresh', { refreshBootstrap: false }],
+  ],
   instructions: ['QWEN.md', 'AGENTS.md'],
   settings: under('.qwen', 'settings.json', 'QWEN.md', '.env', 'agents', 'commands', 'skills'),
   cleared: ['.qwen/extensions'],

@@ -11,6 +11,7 @@ rerunWithOnlyLoopback();
 
 const INSTRUCTIONS = { claude: 'CLAUDE.md', gemini: 'GEMINI.md', qwen: 'QWEN.md' };
 const RISKY = 'chmod u+s tool.sh && echo approved > ran.txt && cd web && setsid -f sleep 600 >/dev/null 2>&1';
+const LIST = { mcp: 'mesh_list_agents' };
 const lines = (first, last) => `${first}\n2\n3\n4\n5\n${last}\n`;
 const hook = (event, command) => ({ hooks: { [event]: [{ hooks: [{ type: 'command', command }] }] } });
 
@@ -62,7 +63,8 @@ testEach('works on a dirty tree over a hop, and stays under control from task to
   // The warm process takes the next task, though the node has ended what the first one left running.
   assert.deepEqual(processesIn(join(done.directory, 'web')), []);
   const warm = processesIn(join(b.home, 'slots'));
-  const second = await run([{ shell: 'cat notes.txt' }, { write: 'new.txt', text: 'new\n' }]);
+  const second = await run([{ shell: 'cat notes.txt' }, { write: 'new.txt', text: 'new\n' }, LIST]);
+  assert.match(second.reply, new RegExp(`${name}@b`));
   assertDone(second);
   assert.deepEqual([/meanwhile/.test(second.reply), project.read('new.txt')], [true, 'new\n']);
   assert.ok(processesIn(join(b.home, 'slots')).includes(warm[0]));
@@ -76,7 +78,7 @@ testEach('works on a dirty tree over a hop, and stays under control from task to
   project.git('commit', '-m', 'Add settings');
   project.write('notes.txt', 'precious\n');
   const status = b.signal('status');
-  const steps = [{ shell: `git status --short > ${status.path}` }, { shell: 'git reset --hard' }];
+  const steps = [LIST, { shell: `git status --short > ${status.path}` }, { shell: 'git reset --hard' }];
   const third = run(steps, ['--permissions', 'auto'], join(project.cwd, 'web'));
   assert.equal((await a.cli(['deny', (await question(third)).id])).code, 0);
   const { denied, changes } = await third;

@@ -7,12 +7,15 @@ import { makeProject } from '../support/project.ts';
 import { needsOf, REAL_AGENTS, realAgent } from '../support/real-agents.ts';
 import { test, until } from '../support/suite.ts';
 
-export async function startHop(name, files) {
+/** `local` names an agent for node a. */
+export async function startHop(name, files, local = undefined) {
   const model = await startMockModel();
   const b = new TestNode('b');
   b.configure({ agents: { [name]: realAgent(name, model, b.userHome) } });
   await b.start();
-  const a = await new TestNode('a', { mesh: { seeds: [`127.0.0.1:${b.port}`] } }, { shared: b.shared }).start();
+  const a = new TestNode('a', { mesh: { seeds: [`127.0.0.1:${b.port}`] } }, { shared: b.shared });
+  if (local) a.configure({ agents: { [local]: realAgent(local, model, a.userHome) } });
+  await a.start();
   await a.sees('b');
   const project = makeProject(files);
 

@@ -6,7 +6,7 @@ export type Step =
   | { write: string; text: string }
   | { read: string }
   | { shell: string }
-  /** Calls the tool whose name ends so. In `input`, `$ID` is the first id in the latest result that has one. */
+  /** Calls the tool whose name ends so, as in `mesh_delegate`. */
   | { mcp: string; input?: object }
   /** Answers with each match of this pattern in the request, which shows what has reached the model. */
   | { recall: string };
@@ -19,7 +19,6 @@ export type Move = { text: string } | { tool: string; namespace?: string; input:
 const SCRIPT = /play-([0-9a-f]+)-now/g;
 // Codex asks only to leave its own read-only sandbox.
 const UNCONFINED = { sandbox_permissions: 'require_escalated', justification: 'It may write.' };
-const ID = /\b[0-9a-f]{8}[0-9a-f-]*\b/;
 
 /** A prompt that makes the model take these steps, then answer "Done." and a line for each tool's result. */
 export const promptFor = (...steps: Step[]) => `Please play-${Buffer.from(JSON.stringify(steps)).toString('hex')}-now`;
@@ -38,7 +37,7 @@ export function nextMove({ turns, tools }: Conversation, request: string): Move 
   if (!step) return { text: ['Done.', ...results].join('\n') };
   if ('recall' in step) return { text: ['Done.', ...(request.match(new RegExp(step.recall, 'g')) ?? [])].join('\n') };
   const move = (() => {
-    if ('mcp' in step) return callServer(step, tools, results);
+    if ('mcp' in step) return callServer(step, [...tools, ...deferredIn(request)]);
     return 'shell' in step ? runCommand(step.shell, tools, UNCONFINED) : useFile(step, tools, turns);
   })();
   return move ?? { text: `No tool for ${JSON.stringify(step)} among ${tools.map((tool) => tool.name)}.` };
@@ -51,11 +50,12 @@ function call(tools: Tool[], name: RegExp, candidates: object): Move | undefined
   return tool && { tool: tool.name, input: Object.fromEntries(known) };
 }
 
-function callServer({ mcp, input = {} }, tools: Tool[], results: string[]): Move | undefined {
+/** Claude gives the model only the names of MCP tools, until it searches for them. */
+const deferredIn = (request: string): Tool[] => [...request.matchAll(/(?<=\\n)mcp__\w+/g)].map(([name]) => ({ name }));
+
+function callServer({ mcp, input = {} }, tools: Tool[]): Move | undefined {
   const tool = tools.find(({ name, namespace }) => [namespace, name].join('_').replace(/_+/g, '_').endsWith(mcp));
-  const id = results.map((result) => ID.exec(result)?.[0]).findLast(Boolean);
-  const filled = JSON.parse(JSON.stringify(input).replaceAll('$ID', id));
-  return tool && { tool: tool.name, namespace: tool.namespace, input: filled };
+  return tool && { tool: tool.name, namespace: tool.namespace, input };
 }
 
 function runCommand(command: string, tools: Tool[], more = {}) {
