@@ -15,6 +15,11 @@ export class Machine extends TestNode {
     this.host = host;
   }
 
+  /** A scenario that has failed may still be running, and must not start a node again behind the clean-up. */
+  start() {
+    return this.retired ? Promise.reject(new Error('the scenario is over')) : super.start();
+  }
+
   /** From the node's next start, its wall clock follows `setClock`. */
   fakeClock(offset) {
     this.setClock(offset);

@@ -1,6 +1,4 @@
 // Plays one scenario: play.ts NAME SEED [quick]. The exit code says whether it held.
-import { once } from 'node:events';
-import { setTimeout as pause } from 'node:timers/promises';
 import { withCleanUp } from '../../test/support/suite.ts';
 import { SCENARIOS } from './catalogue.ts';
 import { Network } from './network.ts';
@@ -12,11 +10,14 @@ const { play, minutes = 2 } = SCENARIOS[name];
 
 await withCleanUp(async () => {
   const world = new World(await Network.create(), `${name} ${seed}`, Boolean(quick));
-  const cutShort = Promise.race([
-    pause(minutes * 60_000, `not done in ${minutes} minutes`),
-    once(process, 'SIGINT').then(() => 'interrupted'),
-  ]);
-  await Promise.race([play(world), cutShort.then((why) => Promise.reject(new Error(why)))]).catch((error) => {
+  // However the scenario ends, its nodes are stopped.
+  const cutShort = new Promise((_, reject) => {
+    setTimeout(() => reject(new Error(`not done in ${minutes} minutes`)), minutes * 60_000);
+    for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => reject(new Error('interrupted')));
+    process.on('uncaughtException', reject);
+  });
+  await Promise.race([play(world), cutShort]).catch((error) => {
+    for (const node of world.machines) node.retired = true;
     for (const node of world.machines) {
       for (const line of node.log().trimEnd().split('\n').slice(-LOG_LINES)) console.log(`${node.name}: ${line}`);
     }

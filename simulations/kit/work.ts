@@ -15,7 +15,7 @@ export async function startCounting(origin, address, more = {}) {
   const app = makeProject({ count: '' });
   const [starts, ticks, stop] = ['starts', 'ticks', 'stop'].map((name) => origin.signal(`${name}-${randomUUID()}`));
   const loop = `until [ -e ${stop.path} ]; do i=$((i+1)); echo $i; printf x >> ${ticks.path}; sleep 0.05; done`;
-  const prompt = `printf x >> ${starts.path}; ${loop}; echo $i > count`;
+  const prompt = `printf x >> ${starts.path}; i=0; ${loop}; echo $i > count`;
   const { id } = await origin.submit(address, prompt, { workspace: app.cwd, ...more });
   await origin.task(id, (task) => task.reply);
   return {

@@ -21,7 +21,11 @@ const PROMPTS = {
 };
 
 const FAULTS = {
-  kills: async (_, victim) => victim.kill().then(() => () => victim.start()),
+  async kills(_, victim) {
+    await victim.kill();
+    victim.away = victim.killed = true;
+    return () => victim.start().then(() => (victim.away = false));
+  },
   freezes(_, victim) {
     victim.freeze();
     return () => victim.thaw();
@@ -34,12 +38,13 @@ const FAULTS = {
   },
 };
 
+const ROTA = ['kills', 'partitions', 'kills', 'freezes', 'kills', 'partitions'];
+
 async function disturb(world, isOver) {
   const counts = { kills: 0, freezes: 0, partitions: 0 };
-  while (!isOver()) {
-    const kind = world.pick(['kills', 'kills', 'kills', 'partitions', 'partitions', 'freezes']);
+  for (let round = 0; !isOver(); round++) {
+    const kind = ROTA[round % ROTA.length];
     const victim = world.pick(world.machines);
-    victim.killed ||= kind === 'kills';
     const mend = await FAULTS[kind](world, victim);
     counts[kind]++;
     await pause(world.between(100, kind === 'kills' ? 1500 : 6000));
@@ -53,6 +58,7 @@ async function disturb(world, isOver) {
 async function send(number, { origins, agent, where, seconds, app }) {
   const unanswered = [];
   for (const origin of origins) {
+    if (origin.away) continue;
     const starts = origin.signal(`starts-${number}-${origin.name}`);
     const prompt = PROMPTS[agent](starts, number, seconds);
     const task = await origin.submit(`${agent}@${where}`, prompt, { workspace: app?.cwd }).catch((error) => {

@@ -17,7 +17,7 @@ export const scenarios = {
         const tasks = await Promise.all(Array.from({ length }, () => origin.submit(address, prompt)));
         return tasks.map(({ node }) => node).sort();
       };
-      assert.deepEqual(await burst('sh@gpu', 6), ['a', 'a', 'b', 'b', 'c', 'c']);
+      assert.deepEqual(await burst('sh@gpu', 3), ['a', 'b', 'c']);
 
       await c.kill();
       await origin.sees('c', false);
@@ -72,14 +72,18 @@ export const scenarios = {
       world.network.partition([lost], [origin, spare]);
       await origin.sees('lost', false);
       const wentDown = performance.now();
-      task.app.write('later', 'not in the snapshot');
+      task.app.write('count', 'not in the snapshot');
       for (const each of [task, patient]) each.stop();
+      const followUp = await origin.submit('sh', 'echo next', { continue: task.id });
 
       const { superseded_by } = await world.timed('superseded', origin.finished(task.id), RETRY_AFTER + 1);
       assert.ok(performance.now() - wentDown > (RETRY_AFTER - 1) * 1000, 'it moved too soon');
       const successor = await origin.finished(superseded_by);
       assert.deepEqual([successor.node, successor.state, task.starts.count()], ['spare', 'completed', 2]);
-      assert.equal(spare.host.sh(`find ${successor.directory} -name later`), '');
+      const followed = await origin.finished(followUp.id);
+      assert.deepEqual([followed.node, followed.reply], ['spare', 'next\n']);
+      assert.doesNotMatch((await origin.cli(['diff', superseded_by])).stdout, /not in the snapshot/);
+      task.app.write('count', '');
       await says(watcher, /lost is gone\. Starting again on sh@spare/);
       assert.equal((await origin.api(`/api/tasks/${patient.id}`)).node, 'lost');
 

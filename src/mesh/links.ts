@@ -33,7 +33,7 @@ export class Links extends EventEmitter<{ linked: [link: Link]; up: [key: string
   constructor(
     private readonly roster: Roster,
     private readonly services: Services<Link>,
-    private readonly load: () => Record<string, number>,
+    private readonly load: (peer: string) => Record<string, number>,
     private readonly log: Log,
   ) {
     super();
@@ -127,11 +127,12 @@ export class Links extends EventEmitter<{ linked: [link: Link]; up: [key: string
 
   #ping(targets: Linked[], withReach: boolean): void {
     if (targets.length === 0) return;
-    const load = this.load();
     const reach = withReach
       ? [...this.#up].filter((key) => this.isDirect(key)).map((key) => key.slice(0, REACH_PREFIX))
       : undefined;
-    for (const { link, pulse } of targets) link.notify('mesh/ping', { ...pulse.stamp(performance.now()), load, reach });
+    for (const { link, pulse } of targets) {
+      link.notify('mesh/ping', { ...pulse.stamp(performance.now()), load: this.load(link.key), reach });
+    }
   }
 
   #mark(key: string, up: boolean, reason?: string): void {

@@ -41,8 +41,8 @@ export interface MeshOptions {
   config: Pick<ConfigFile, 'server' | 'mesh'>;
   agents: AgentOffer[];
   projects: string[];
-  /** Open tasks for each local agent. */
-  load: () => Record<string, number>;
+  /** Open tasks for each local agent, to tell `peer`, which counts those that it sent itself. */
+  load: (peer: string) => Record<string, number>;
   /** The outbound guard. */
   dial: Dial;
   log: Log;

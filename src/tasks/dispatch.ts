@@ -45,7 +45,7 @@ export class Dispatch {
   /** Takes up a new task. */
   carry(task: Task): void {
     const earlier = this.#turns.add(task);
-    if (earlier.length > 0 && !task.runsHere) task.note({ unsent: true });
+    if (!task.runsHere && !earlier.every(hasArrived)) task.note({ unsent: true });
     this.#begin(task, earlier);
   }
 
@@ -67,7 +67,7 @@ export class Dispatch {
     if (task.facts.unsent) await this.#awaitTurn(task, earlier);
     if (task.facts.follows) await this.#takeOverTree(task, task.facts.follows);
     for (;;) {
-      if (task.facts.unsent && !(await this.#awaitExecutor(task, refusers))) {
+      if (task.facts.unsent && !(await this.#awaitExecutor(task, earlier, refusers))) {
         return task.note({ verdict: { state: 'canceled' } });
       }
       const refusal = await this.runnerOf(task).run(task);
@@ -79,22 +79,28 @@ export class Dispatch {
 
   /** A turn leaves after those before it have arrived, and goes where they went. */
   async #awaitTurn(task: Task, earlier: Task[]): Promise<void> {
-    for (const turn of earlier.toReversed()) {
-      while (!hasArrived(turn) && !task.facts.cancelRequested) {
-        task.waitFor(turn.waiting);
-        await turn.until(() => hasArrived(turn), { ms: LOOK_AGAIN_MS });
-      }
+    for (const turn of earlier.toReversed()) await this.#awaitOther(task, turn, hasArrived);
+    const previous = earlier.map((turn) => this.#heirOf(turn)).findLast((turn) => turn.progress.seq > 0);
+    if (!previous || task.facts.address || previous.record.executor === task.record.executor) return;
+    this.#assign(task, previous.record.executor, previous.facts.executorName);
+  }
+
+  /** Waits until `other`, or the task that replaces it, satisfies `condition`, or `task` is cancelled. */
+  async #awaitOther(task: Task, other: Task, condition: (heir: Task) => boolean): Promise<void> {
+    for (let heir = this.#heirOf(other); !condition(heir) && !task.facts.cancelRequested; heir = this.#heirOf(other)) {
+      task.waitFor(heir.waiting ?? `task ${heir.id.slice(0, 8)} to end`);
+      await heir.until(() => condition(heir), { ms: LOOK_AGAIN_MS });
     }
-    const previous = earlier.findLast((turn) => turn.progress.seq > 0);
-    if (previous && !task.facts.address) this.#assign(task, previous.record.executor, previous.facts.executorName);
+  }
+
+  #heirOf(task: Task): Task {
+    const successor = task.facts.supersededBy && this.parts.journal.find(task.facts.supersededBy);
+    return successor ? this.#heirOf(successor) : task;
   }
 
   async #takeOverTree(task: Task, follows: NonNullable<Task['facts']['follows']>): Promise<void> {
     const previous = this.parts.journal.find(follows.task);
-    task.waitFor(`task ${follows.task.slice(0, 8)} to end`);
-    while (previous && !previous.finished && !task.facts.cancelRequested) {
-      await previous.until(() => previous.finished, { ms: LOOK_AGAIN_MS });
-    }
+    if (previous) await this.#awaitOther(task, previous, (heir) => heir.finished);
     task.waitFor(undefined);
     if (task.facts.cancelRequested) return;
     const tree = await this.parts.changes.locate(follows.cwd, task.record.root ?? undefined);
@@ -104,8 +110,10 @@ export class Dispatch {
   }
 
   /** False if the task was cancelled first. */
-  async #awaitExecutor(task: Task, refusers: Set<string>): Promise<boolean> {
-    while (!task.facts.cancelRequested) {
+  async #awaitExecutor(task: Task, earlier: Task[], refusers: Set<string>): Promise<boolean> {
+    for (;;) {
+      await this.#awaitTurn(task, earlier);
+      if (task.facts.cancelRequested) return false;
       if (this.#isUp(task) || this.#move(task, refusers)) {
         task.waiting = undefined;
         task.note({ unsent: undefined });
@@ -120,7 +128,6 @@ export class Dispatch {
       task.waitFor(`${task.facts.executorName} to come back`);
       await task.until(() => task.facts.cancelRequested, { ms: LOOK_AGAIN_MS });
     }
-    if (task.facts.cancelRequested) return false;
     task.note({ unsent: undefined });
     return true;
   }

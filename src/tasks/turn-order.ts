@@ -9,11 +9,11 @@ export const hasArrived = (task: Task): boolean => task.progress.seq > 0 || task
 export class TurnOrder {
   readonly #open = new Map<string, Set<Task>>();
 
-  /** Returns the earlier turns that are still on their way to the same executor. */
+  /** Returns the earlier open turns that have the same executor. */
   add(task: Task): Task[] {
     if (!task.askedHere) return [];
     const turns = this.#open.get(conversationOf(task)) ?? new Set();
-    const earlier = [...turns].filter((turn) => turn.record.executor === task.record.executor && !hasArrived(turn));
+    const earlier = [...turns].filter((turn) => turn.record.executor === task.record.executor);
     this.#open.set(conversationOf(task), turns.add(task));
     return earlier;
   }
