@@ -1,17 +1,14 @@
-// The .git in a slot. The node writes it afresh for each task, and afterwards reads it only as plain files.
+// The .git in a slot, which the node writes afresh for each task.
 import { copyFile, mkdir, readFile, rm, utimes, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import type { Limits } from '../config/schema.ts';
 import { changesBetween } from './changes.ts';
-import { namesIn, removeAll, statInside, statOf, unlessAbsent, withScratch } from './disk.ts';
-import { branchName, type Manifest, objectId } from './manifest.ts';
-import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
-import { onDisk, terminated, textOf } from './paths.ts';
-import { checkTotals } from './quota.ts';
+import { removeAll, statOf, unlessAbsent } from './disk.ts';
+import type { Manifest } from './manifest.ts';
+import { terminated } from './paths.ts';
 import type { Slot, SlotTree } from './slot.ts';
 import { repositoryConfig, type Store } from './store.ts';
 
-const LARGEST_REF_FILE = 1 << 20;
+const LFS_POINTER = ['^version https://git-lfs[.]github[.]com/spec/v1$', '^oid sha256:[0-9a-f]{64}$'];
 
 function configOf(store: Store, { settings }: Manifest): string {
   // Without a name, the agent's `git commit` would fail.
@@ -22,25 +19,37 @@ function configOf(store: Store, { settings }: Manifest): string {
   return `${repositoryConfig(store.idLength)}[gc]\n\tauto = 0\n${sections.join('')}`;
 }
 
-/** An index at the user's commit, so that `git status` shows their uncommitted work. It keeps our record of file times. */
-async function writeIndex(store: Store, slot: Slot, files: SlotTree, manifest: Manifest, head: string): Promise<void> {
+/** The agent has no LFS filter, so its git would commit these files' content, or put pointers in their place. */
+async function lfsFiles(store: Store, commit: string): Promise<string[]> {
+  const patterns = LFS_POINTER.flatMap((pattern) => ['-e', pattern]);
+  const { output } = await store.git.attempt(['grep', '-lzIE', '--all-match', ...patterns, commit, '--']);
+  return (output.match(/[^\0]+/g) ?? []).map((found) => found.slice(commit.length + 1));
+}
+
+/** An index like the user's, so that `git status` shows their uncommitted work. It keeps our record of file times. */
+async function writeIndex(
+  store: Store,
+  slot: Slot,
+  files: SlotTree,
+  manifest: Manifest,
+  commit: string,
+): Promise<void> {
   const draft = join(slot.state, 'index-agent');
   const note = `${draft}-head`;
-  const hidesFiles = manifest.sparse || slot.mounts.length > 0;
+  const madeFrom = `${commit} ${manifest.lfs}`;
+  const isReusable = !manifest.sparse && slot.mounts.length === 0;
   // The last one will do at the same commit: git looks again at any file whose times have changed.
-  if (hidesFiles || (await readFile(note, 'utf8').catch(unlessAbsent)) !== head) {
+  if (!isReusable || (await readFile(note, 'utf8').catch(unlessAbsent)) !== madeFrom) {
     for (const file of [note, `${draft}.lock`]) await rm(file, { force: true });
-    await files.git.run(['read-tree', '--reset', '-i', `--index-output=${draft}`, head]);
-    if (!hidesFiles) await writeFile(note, head);
-  }
-  if (hidesFiles) {
-    const absent = (await changesBetween(store.git, head, manifest.snapshot)).filter(
-      ({ to }) => manifest.sparse && !to,
-    );
-    const hidden = [...absent.map(({ path }) => path), ...(await files.covered(head)).map(({ path }) => path)];
-    await store.git
-      .inTree(slot.tree, draft)
-      .run(['update-index', '-z', '--skip-worktree', '--stdin'], terminated(hidden));
+    await files.git.run(['read-tree', '--reset', '-i', `--index-output=${draft}`, commit]);
+    const absent = manifest.sparse ? await changesBetween(store.git, commit, manifest.snapshot) : [];
+    const hidden = [
+      ...[...absent, ...(await files.covered(commit))].flatMap(({ path, to }) => (to ? [] : [path])),
+      ...(manifest.lfs ? await lfsFiles(store, commit) : []),
+    ];
+    const git = store.git.inTree(slot.tree, draft);
+    if (hidden.length > 0) await git.run(['update-index', '-z', '--skip-worktree', '--stdin'], terminated(hidden));
+    if (isReusable) await writeFile(note, madeFrom);
   }
   const index = join(slot.tree, '.git/index');
   await copyFile(draft, index);
@@ -58,6 +67,7 @@ export async function writeAgentRepository(
 ): Promise<void> {
   const { history, shallow, branch, excludes } = manifest;
   const [head] = history;
+  const indexed = manifest.staged ?? head;
   const patterns = hidden.map((path) => `/${path.replace(/[\\*?[ ]/g, '\\$&').replace(/[\r\n]/g, '?')}\n`);
   const contents = {
     HEAD: head && branch === null ? `${head}\n` : `ref: refs/heads/${branch ?? 'main'}\n`,
@@ -75,74 +85,6 @@ export async function writeAgentRepository(
       await mkdir(dirname(file), { recursive: true });
       await writeFile(file, text);
     }),
-    head && writeIndex(store, slot, files, manifest, head),
+    indexed && writeIndex(store, slot, files, manifest, indexed),
   ]);
-}
-
-async function tipOf(tree: string): Promise<string | undefined> {
-  const read = async (name: string): Promise<string | undefined> => {
-    const path = `.git/${name}`;
-    const stat = statInside(tree, path);
-    return stat?.isFile() && stat.size <= LARGEST_REF_FILE
-      ? (await readFile(onDisk(tree, path), 'latin1')).replace(/\n$/, '')
-      : undefined;
-  };
-  let value = await read('HEAD');
-  if (value?.startsWith('ref: ')) {
-    const ref = value.slice('ref: '.length);
-    if (!branchName.safeParse(textOf(ref)).success) return undefined;
-    value =
-      (await read(ref)) ??
-      (await read('packed-refs'))
-        ?.split('\n')
-        .find((line) => line.endsWith(` ${ref}`))
-        ?.split(' ')[0];
-  }
-  return objectId.safeParse(value).data;
-}
-
-/** Takes only regular files with objects' names, so no alternates, config or symlink comes along. */
-async function copyObjects(tree: string, scratch: string, limits: Limits): Promise<void> {
-  const totals = { files: 0, bytes: 0 };
-  const list = async (path: string): Promise<string[]> =>
-    statInside(tree, path)?.isDirectory() ? namesIn(onDisk(tree, path)) : [];
-  for (const folder of await list('.git/objects')) {
-    if (!/^(?:[0-9a-f]{2}|pack)$/.test(folder)) continue;
-    await mkdir(join(scratch, folder));
-    for (const name of await list(`.git/objects/${folder}`)) {
-      const source = join(tree, '.git/objects', folder, name);
-      const stat = /^(?:[0-9a-f]+|pack-[0-9a-f]+\.(?:pack|idx))$/.test(name) ? statOf(source) : undefined;
-      if (!stat?.isFile()) continue;
-      totals.files += 1;
-      totals.bytes += stat.size;
-      checkTotals(totals, limits);
-      await copyFile(source, join(scratch, folder, name));
-    }
-  }
-}
-
-/** Stores the agent's commits after checking every object. If they are unsound they are dropped; the files still come home. */
-export async function collectCommits(
-  store: Store,
-  tree: string,
-  { history }: Manifest,
-  limits: Limits,
-): Promise<{ tip: string | null; commits: string[] }> {
-  const none = { tip: null, commits: [] };
-  try {
-    const tip = await tipOf(tree);
-    if (tip === undefined || tip === history[0]) return none;
-    return await withScratch(store.directory, (scratch) =>
-      withBoundary(store, history, async (git) => {
-        await copyObjects(tree, scratch, limits);
-        const reader = git.borrowing(scratch);
-        const claimed = await commitsSince(reader, tip, history);
-        if (claimed.length > 0) await git.run([...INDEX_PACK, '--strict'], packOf(reader, claimed, history));
-        const commits = await commitsSince(git, tip, history);
-        return commits.includes(tip) || history.includes(tip) ? { tip, commits } : none;
-      }),
-    );
-  } catch {
-    return none;
-  }
 }

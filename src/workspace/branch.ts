@@ -1,14 +1,13 @@
 // Writes a result into the user's repository as a new branch. Their tree, index and HEAD are not touched.
 import { MeshError } from '../base/errors.ts';
-import { type Change, changesBetween, GITLINK, SYMLINK, treeWith } from './changes.ts';
+import { type Change, changesBetween, GITLINK, treeWith } from './changes.ts';
+import { converted, treatmentsOf } from './conversion.ts';
 import { Git } from './git.ts';
 import type { Sent } from './holdings.ts';
 import { branchName, type Manifest, type Result } from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
 import { parentsOf, textOf } from './paths.ts';
 import { keyOf, type Store } from './store.ts';
-
-const FILES_AT_ONCE = 4;
 
 /** What the last commit lacks, leaving out what only seems changed: submodules, and files outside a sparse checkout. */
 async function uncommitted(store: Store, parent: string, manifest: Manifest, result: Result): Promise<Change[]> {
@@ -21,13 +20,14 @@ async function uncommitted(store: Store, parent: string, manifest: Manifest, res
   );
 }
 
-/** Stores a file as `git add` would there, with the user's line endings and filters, and never the result's. */
-async function converted(store: Store, git: Git, change: Change): Promise<Change> {
-  const { path, to } = change;
-  if (!to) return change;
-  const how = to.mode === SYMLINK ? '--no-filters' : `--path=${textOf(path)}`;
-  const id = await git.line(['hash-object', '-w', '--stdin', how], store.git.stream(['cat-file', 'blob', to.id]));
-  return { ...change, to: { mode: to.mode, id } };
+/** The agent has no filters, so it commits such files as they are on disk, where the user's git expects, say, a pointer. */
+async function unfiltered(store: Store, git: Git, from: string, tip: string, pending: Change[]): Promise<Change[]> {
+  const later = new Set(pending.map(({ path }) => path));
+  const committed = (await changesBetween(store.git, from, tip)).filter(
+    ({ path, to }) => to && to.mode !== GITLINK && !later.has(path),
+  );
+  const treatments = await treatmentsOf(git, committed);
+  return committed.filter((_, at) => treatments[at]?.filtered);
 }
 
 export async function writeBranch(store: Store, sent: Sent, result: Result, name: string): Promise<void> {
@@ -59,14 +59,11 @@ export async function writeBranch(store: Store, sent: Sent, result: Result, name
   const commits = (await store.record(keyOf(task)))?.output.slice(1) ?? [];
   if (commits.length > 0) await git.run([...INDEX_PACK, '--strict'], packOf(store.git, commits, manifest.history));
   const parent = result.tip ?? manifest.history[0];
-  const emptyTree = store.hash('tree', 0).digest('hex');
-  const pending = await uncommitted(store, parent ?? emptyTree, manifest, result);
-  const changes: Change[] = [];
-  for (let at = 0; at < pending.length; at += FILES_AT_ONCE) {
-    changes.push(
-      ...(await Promise.all(pending.slice(at, at + FILES_AT_ONCE).map((change) => converted(store, git, change)))),
-    );
-  }
+  const pending = await uncommitted(store, parent ?? store.emptyTree, manifest, result);
+  const raw = result.tip
+    ? await unfiltered(store, git, manifest.history[0] ?? store.emptyTree, result.tip, pending)
+    : [];
+  const changes = await converted(store, git, [...pending, ...raw]);
   const tree = await treeWith(store, parent, changes, git);
   const { 'user.name': author = 'a2a-mesh', 'user.email': email = 'a2a-mesh@localhost' } = manifest.settings;
   const commit = [

@@ -29,13 +29,9 @@ export const same = (a: Entry | null, b: Entry | null): boolean => a?.id === b?.
 export const reversed = (changes: Change[]): Change[] =>
   changes.map(({ path, from, to }) => ({ path, from: to, to: from }));
 
-async function diffTree(
-  git: Git,
-  from: string,
-  to: string,
-  ...flags: string[]
-): Promise<{ changes: Change[]; rest: string[] }> {
-  const fields = (await git.run(['diff-tree', '-r', '-z', '--no-renames', '--raw', ...flags, from, to])).split('\0');
+/** Reads the output of a diff with `-z --raw` and no renames. */
+export function rawChanges(output: string): { changes: Change[]; rest: string[] } {
+  const fields = output.split('\0');
   const entry = (mode = '', id = ''): Entry | null => (Number(mode) === 0 ? null : { mode, id });
   const changes: Change[] = [];
   let at = 0;
@@ -44,6 +40,15 @@ async function diffTree(
     changes.push({ path: fields[at + 1] ?? '', from: entry(oldMode, oldId), to: entry(newMode, newId) });
   }
   return { changes, rest: fields.slice(at) };
+}
+
+async function diffTree(
+  git: Git,
+  from: string,
+  to: string,
+  ...flags: string[]
+): Promise<ReturnType<typeof rawChanges>> {
+  return rawChanges(await git.run(['diff-tree', '-r', '-z', '--no-renames', '--raw', ...flags, from, to]));
 }
 
 export async function changesBetween(git: Git, from: string, to: string): Promise<Change[]> {
@@ -89,6 +94,18 @@ export function treeWith(
     await git.run(['read-tree', commit ?? '--empty']);
     await indexChanges(git, changes);
     return git.line(['write-tree']);
+  });
+}
+
+/** Writes each change's new content into `directory`, in a file named by its place in the list. */
+export function writeNumbered(store: Store, directory: string, writes: Change[]): Promise<void> {
+  return withScratch(store.directory, async (scratch) => {
+    const git = store.git.inTree(directory, join(scratch, 'index'));
+    await indexChanges(
+      git,
+      writes.map((write, at) => ({ ...write, path: String(at) })),
+    );
+    await git.run(['checkout-index', '--all']);
   });
 }
 

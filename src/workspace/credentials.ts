@@ -18,12 +18,15 @@ const SAMPLE = /\.(?:example|sample|template|dist|pub)(?:\.\w+)?$/i;
 const MAY_HOLD_KEY = /(?:^|\/)\.?[^./]+$|\.(?:json|asc)$/;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----/;
 const LARGEST_KEY = 16_384;
+const ROUNDING_MS = 0.001;
 
 export const isNamedLikeCredential = (path: string): boolean => CREDENTIAL.test(path) && !SAMPLE.test(path);
 
-export function holdsPrivateKey(root: string, path: string): boolean {
+/** A file whose ctime is still `clearedAt` is not read again. */
+export function holdsPrivateKey(root: string, path: string, clearedAt = 0): boolean {
   if (!MAY_HOLD_KEY.test(path)) return false;
   const file = onDisk(root, path);
   const stat = statOf(file);
-  return stat?.isFile() === true && stat.size <= LARGEST_KEY && PRIVATE_KEY.test(readFileSync(file, 'latin1'));
+  if (!stat?.isFile() || stat.size > LARGEST_KEY || Math.abs(stat.ctimeMs - clearedAt) < ROUNDING_MS) return false;
+  return PRIVATE_KEY.test(readFileSync(file, 'latin1'));
 }

@@ -6,7 +6,8 @@ import { Readable } from 'node:stream';
 import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
-import { collectCommits, writeAgentRepository } from './agent-repository.ts';
+import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts';
+import { writeAgentRepository } from './agent-repository.ts';
 import { forceDirectory, readJson, statOf, unlessAbsent } from './disk.ts';
 import { pathsSchema, placeIncluded, removeIncluded, stageIncluded } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
@@ -30,7 +31,7 @@ export interface Received {
 const LOCKFILE =
   /[\t/]([^/]*[.-]lock(b|file|\.\w+)?|requirements[^/]*\.txt|npm-shrinkwrap\.json|go\.sum|environment\.ya?ml)$/;
 
-/** Lists the --include files that lie in the slot. */
+/** Lists the --include files that the slot's latest task was given. */
 const includedNote = (slot: Slot): string => join(slot.state, 'included');
 /** Names the task that the slot was last made ready for. */
 const taskNote = (slot: Slot): string => join(slot.state, 'task');
@@ -84,6 +85,7 @@ export class ExecutorTrees {
       await mkdir(slot.state, { recursive: true, mode: 0o700 });
       await rm(taskNote(slot), { force: true });
       await removeIncluded(slot.tree, includedNote(slot));
+      await rm(includedNote(slot), { force: true });
       await writeFile(files.excludes, manifest.excludes);
       await files.reset(manifest.snapshot);
       const included =
@@ -105,15 +107,16 @@ export class ExecutorTrees {
     const { manifest } = received;
     const store = this.#storeOf(received);
     const key = keyOf(received.task);
-    await removeIncluded(slot.tree, includedNote(slot));
+    const included = await removeIncluded(slot.tree, includedNote(slot));
     // After a crash in the middle of a checkout, the slot holds no work of this task's.
     if ((await readFile(taskNote(slot), 'utf8').catch(unlessAbsent)) !== key) return null;
     return store.use(async () => {
       const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot, onIgnored));
-      const { tip, commits } = await collectCommits(store, slot.tree, manifest, limits);
-      if (commit === manifest.base && commits.length === 0) return null;
-      await store.hold(key, () => ({ output: [commit, ...commits] }));
-      return { version: 1, commit, tip };
+      const { commits, ...head } = await collectCommits(store, slot.tree, manifest, included, limits);
+      const isNews = commit !== manifest.base || commits.length > 0 || head.dropped !== undefined;
+      if (isNews) await store.hold(key, () => ({ output: [commit, ...commits] }));
+      if (included.length > 0) await removeAgentObjects(slot.tree);
+      return isNews ? { version: 1, commit, ...head, ...(hasStash(slot.tree) && { stashed: true }) } : null;
     });
   }
 

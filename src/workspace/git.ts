@@ -110,8 +110,8 @@ export class Git {
   }
 
   /** The output of a `-z` command, a few hundred records at a time. */
-  records(args: string[]): AsyncGenerator<string[]> {
-    return splitRecords(this.stream(args));
+  records(args: string[], input?: string): AsyncGenerator<string[]> {
+    return splitRecords(this.stream(args, input));
   }
 }
 

@@ -152,9 +152,9 @@ export async function placeIncluded(
   return paths;
 }
 
-export async function removeIncluded(tree: string, note: string): Promise<void> {
-  for (const path of ((await readJson(note, pathsSchema)) ?? []).map(bytesOf)) {
-    if (brokenParent(tree, path) === undefined) await removeAll(tree, path);
-  }
-  await rm(note, { force: true });
+/** Returns their paths, as bytes. */
+export async function removeIncluded(tree: string, note: string): Promise<string[]> {
+  const paths = ((await readJson(note, pathsSchema)) ?? []).map(bytesOf);
+  for (const path of paths) if (brokenParent(tree, path) === undefined) await removeAll(tree, path);
+  return paths;
 }

@@ -89,6 +89,8 @@ export class IndexListing extends Listing {
   size = 0;
   /** In whole seconds. */
   modified = 0;
+  /** The file's ctime, in milliseconds. */
+  changed = 0;
   #left = 0;
   readonly #nameAt: number;
 
@@ -110,6 +112,7 @@ export class IndexListing extends Listing {
     const end = this.#left-- > 0 ? this.nextNul(this.#nameAt) : -1;
     this.path = end < 0 ? undefined : this.text.slice(this.offset + this.#nameAt, end);
     if (end < 0) return;
+    this.changed = this.#numberAt(this.offset) * 1000 + this.#numberAt(this.offset + 4) / 1e6;
     this.modified = this.#numberAt(this.offset + 8);
     this.size = this.#numberAt(this.offset + 36);
     const padded = (end - this.offset + 8) & ~7;

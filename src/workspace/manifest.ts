@@ -7,6 +7,7 @@ export const HISTORY_DEPTH = 20;
 /** A snapshot builds on this many earlier tasks' objects. More would only lengthen each request. */
 export const RECENT_TASKS = 4;
 export const LONGEST_EXCLUDES = 32_768;
+export const LONGEST_REASON = 500;
 
 export const objectId = z.string().regex(/^(?:[0-9a-f]{40}|[0-9a-f]{64})$/, 'not a git object id');
 const line = z
@@ -55,6 +56,10 @@ export const manifestSchema = z.strictObject({
   history: z.array(objectId).max(HISTORY_DEPTH),
   /** The commits in `history` whose parents stay home. */
   shallow: z.array(objectId).max(HISTORY_DEPTH),
+  /** The commit that holds the user's index, if anything is staged. */
+  staged: objectId.optional(),
+  /** The repository uses Git LFS, so its commits hold pointers where the disk holds content. */
+  lfs: z.boolean().optional(),
   branch: branchName.nullable(),
   sparse: z.boolean(),
   /** From a partial clone, so `history` may lack objects. */
@@ -71,6 +76,10 @@ export const resultSchema = z.strictObject({
   commit: objectId,
   /** The agent's HEAD, if it moved. */
   tip: objectId.nullable(),
+  /** Why the agent's commits stayed behind, if they did. */
+  dropped: z.string().max(LONGEST_REASON).optional(),
+  /** The agent left a stash, which may be all that remains there of the user's uncommitted work. */
+  stashed: z.boolean().optional(),
 });
 export type Result = z.output<typeof resultSchema>;
 

@@ -1,5 +1,5 @@
 // The three-way merge of a result's changes with the user's files as they are now. It changes nothing in the tree.
-// Each path is merged by itself: following renames would move a user's edit to another file without a word.
+// Each path is merged by itself; renames.ts pairs paths up when that conflicts.
 import { createWriteStream, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -38,7 +38,7 @@ export function conflictError(paths: string[], next: string): MeshError {
 }
 
 /** Keeps the local file's permission bits, apart from whether it can be run. */
-function keepingPermissions(ours: Entry | null, theirs: Entry | null): Entry | null {
+export function keepingPermissions(ours: Entry | null, theirs: Entry | null): Entry | null {
   if (!theirs || theirs.mode === SYMLINK || ours?.permissions === undefined) return theirs;
   const bits = ours.permissions;
   if (ours.mode === theirs.mode) return { ...theirs, permissions: bits };
@@ -87,7 +87,7 @@ function mergeContent(
 }
 
 /** What the path should hold, which after a conflict is whatever loses nothing of the user's. */
-async function mergeFile(
+export async function mergeFile(
   options: MergeOptions,
   { path, from: base, to: theirs }: Change,
   ours: Entry | null,

@@ -6,7 +6,7 @@ import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
 import { writeBranch } from './branch.ts';
-import { type Change, reversed, treeWith } from './changes.ts';
+import { type Change, changesBetween, reversed, treeWith } from './changes.ts';
 import { statOf } from './disk.ts';
 import { changesOf, hold, includedBy, keepMerged, requireHeld, requireReceived, type Sent } from './holdings.ts';
 import { receiveResult } from './homecoming.ts';
@@ -21,14 +21,16 @@ import {
   originRequestSchema,
   type Result,
 } from './manifest.ts';
-import { conflictError, type Merge, mergeWithDisk } from './merge.ts';
+import { conflictError, type Merge } from './merge.ts';
 import { packOf } from './pack.ts';
 import { bytesOf, textOf } from './paths.ts';
-import { Queues } from './queues.ts';
+import { Queues, together } from './queues.ts';
 import { checkTotals } from './quota.ts';
+import { mergeAcrossRenames } from './renames.ts';
 import { refuseNewRepository, review } from './review.ts';
 import { capture, importHistory } from './snapshot.ts';
-import { keyOf, type Store, Stores } from './store.ts';
+import { storeStaged } from './staged.ts';
+import { holdingsOf, keyOf, type Store, Stores } from './store.ts';
 import { locateTree, realPathOf, type Tree } from './tree.ts';
 import { factsOf } from './user-repository.ts';
 
@@ -65,15 +67,18 @@ export class OriginTrees {
       const facts = await factsOf(tree);
       await importHistory(store, tree, facts);
       const source = { ...tree, hasHistory: facts.history.length > 0 };
-      const { tree: id, files, bytes, heldBack } = await capture(store, source, selection, nodeHome, limits);
+      const [{ tree: id, files, bytes, heldBack }, staged] = await together(
+        capture(store, source, selection, nodeHome, limits),
+        storeStaged(store, tree, facts),
+      );
       const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
       checkTotals(totals, limits);
       const base = await store.commit(id);
-      const snapshot = onTopOf ? await this.#withResult(store, root, base, onTopOf) : base;
+      const snapshot = onTopOf ? await this.#withResult(store, base, onTopOf) : base;
       const included = selection.paths.length;
       const manifest = parse(
         manifestSchema,
-        { version: 1, project, name, subdir, snapshot, base, included, ...totals, ...facts },
+        { version: 1, project, name, subdir, snapshot, base, staged, included, ...totals, ...facts },
         'bad_workspace',
       );
       await hold(store, task, manifest, selection.paths);
@@ -113,7 +118,7 @@ export class OriginTrees {
 
   serve(sent: Sent, request: unknown): Readable {
     const store = this.#storeOf(sent);
-    const { snapshot, history, partial } = sent.manifest;
+    const holdings = holdingsOf(sent.manifest);
     async function* answer(): AsyncGenerator<Buffer> {
       const asked = parse(originRequestSchema, request);
       await requireHeld(store, sent);
@@ -123,7 +128,7 @@ export class OriginTrees {
         const { input = [], output = [] } = (await store.record(key)) ?? {};
         held.push(...input, ...output.slice(0, 1).filter((id) => id === result));
       }
-      yield* packOf(store.git, [snapshot, ...history], held, partial);
+      yield* packOf(store.git, [...holdings.input, ...holdings.extra], held, sent.manifest.partial);
     }
     return Readable.from(store.serve(answer), { objectMode: false });
   }
@@ -155,8 +160,9 @@ export class OriginTrees {
       const earlier = await appliedBy(store, sent.task);
       if (earlier) return { conflicts: earlier.conflicts.map(textOf) };
       const changes = await changesOf(store, sent, result);
-      if (!reviewed) await review(store, root, manifest, changes);
-      const merge = await this.#merge(store, root, changes, markers);
+      const merge = await this.#merge(store, sent, changes, markers);
+      // After a rename, a step may write where the result does not.
+      if (!reviewed) await review(store, sent, result, [...changes, ...merge.steps]);
       if (merge.conflicts.length > 0 && !markers) {
         throw conflictError(merge.conflicts, 'Use `apply --markers` to settle it by hand, or `apply --branch NAME`.');
       }
@@ -173,7 +179,7 @@ export class OriginTrees {
       const applied = await appliedBy(store, sent.task);
       if (!applied) return;
       const changes = reversed(applied.steps);
-      const merge = await this.#merge(store, sent.root, changes, false);
+      const merge = await this.#merge(store, sent, changes, false);
       if (merge.conflicts.length > 0)
         throw conflictError(merge.conflicts, 'Take back your later edits there, then undo again.');
       await this.#carryOut(store, sent, 'undo', merge, changes);
@@ -219,17 +225,31 @@ export class OriginTrees {
     );
   }
 
-  async #merge(store: Store, root: string, changes: Change[], markers: boolean): Promise<Merge> {
+  async #merge(store: Store, { root, manifest }: Sent, changes: Change[], markers: boolean): Promise<Merge> {
     if (!statOf(root)?.isDirectory())
       throw new MeshError('bad_workspace', `${root} is gone. Put it back, or read the result with \`diff\`.`);
-    const barred = bytesOf(relative(root, await realPathOf(this.options.nodeHome)));
-    return mergeWithDisk({ store, root, barred, markers }, changes);
+    const { limits } = this.options;
+    const nodeHome = await realPathOf(this.options.nodeHome);
+    const usersChanges = async (): Promise<Change[]> => {
+      const tree = await this.locate(root, root);
+      const nothing = new Selection(root, [], nodeHome, limits);
+      const now = tree && (await capture(store, { ...tree, hasHistory: false }, nothing, nodeHome, limits));
+      return now ? changesBetween(store.git, manifest.base, now.tree) : [];
+    };
+    const options = { store, root, barred: bytesOf(relative(root, nodeHome)), markers };
+    // If the tree can no longer be read whole, its renames stay conflicts.
+    return mergeAcrossRenames(options, changes, () => usersChanges().catch(() => []));
   }
 
-  async #withResult(store: Store, root: string, base: string, earlier: Sent & { result: Result }): Promise<string> {
+  async #withResult(store: Store, base: string, earlier: Sent & { result: Result }): Promise<string> {
     if (this.#storeOf(earlier) !== store)
       throw new MeshError('bad_request', `That task's result belongs to ${earlier.root}. Continue it from there.`);
-    const { steps, conflicts } = await this.#merge(store, root, await changesOf(store, earlier, earlier.result), false);
+    const { steps, conflicts } = await this.#merge(
+      store,
+      earlier,
+      await changesOf(store, earlier, earlier.result),
+      false,
+    );
     if (conflicts.length > 0) throw conflictError(conflicts, 'Apply or discard the earlier result, then continue.');
     return store.commit(await treeWith(store, base, steps));
   }

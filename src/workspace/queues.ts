@@ -12,3 +12,9 @@ export class Queues {
     return outcome;
   }
 }
+
+/** Like `Promise.all`, but a failure waits for the rest, which may be using what the caller then clears away. */
+export async function together<T extends unknown[]>(...jobs: { [K in keyof T]: Promise<T[K]> }): Promise<T> {
+  await Promise.allSettled(jobs);
+  return Promise.all(jobs) as Promise<T>;
+}

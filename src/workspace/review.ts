@@ -4,8 +4,9 @@ import { MeshError } from '../base/errors.ts';
 import { type Change, SYMLINK } from './changes.ts';
 import { namesIn, statInside, statOf } from './disk.ts';
 import { Git } from './git.ts';
+import type { Sent } from './holdings.ts';
 import { badResult, looksLikeRepository, REPOSITORY_PART } from './inspect.ts';
-import type { Manifest } from './manifest.ts';
+import type { Result } from './manifest.ts';
 import {
   bytesOf,
   childOf,
@@ -62,7 +63,8 @@ function hold(reason: string): MeshError {
   );
 }
 
-export async function review(store: Store, root: string, manifest: Manifest, changes: Change[]): Promise<void> {
+export async function review(store: Store, { root, manifest }: Sent, result: Result, changes: Change[]): Promise<void> {
+  if (result.stashed) throw hold('the agent left changes in `git stash`, and your uncommitted work may be among them');
   const wasRepository = manifest.branch !== null || manifest.history.length > 0;
   const [branch, hooks] = await Promise.all([wasRepository ? branchOf(root) : null, hookPaths(root)]);
   if (branch !== manifest.branch) {
@@ -72,10 +74,11 @@ export async function review(store: Store, root: string, manifest: Manifest, cha
   const isRun = (path: string): boolean =>
     path.split('/').some((name) => RUN_UNASKED.has(name)) ||
     hooks.some((hook) => isWithin(path, hook) || isWithin(hook, path));
-  const run = changes.map(({ path }) => path).filter((path) => isRun(folded(path)));
+  const run = [...new Set(changes.map(({ path }) => path))].filter((path) => isRun(folded(path)));
   if (run.length > 0) throw hold(`it changes ${named(run)}, which tools run unasked`);
-  for (const { path, to } of changes) {
-    if (to?.mode === SYMLINK && (await leavesTree(root, path, await store.git.run(['cat-file', 'blob', to.id])))) {
+  const links = new Map(changes.flatMap(({ path, to }) => (to?.mode === SYMLINK ? [[path, to.id]] : [])));
+  for (const [path, id] of links) {
+    if (await leavesTree(root, path, await store.git.run(['cat-file', 'blob', id]))) {
       throw hold(`it adds the symlink ${named([path])}, which leads out of the tree`);
     }
   }

@@ -13,8 +13,8 @@ import {
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errnoOf } from '../base/errors.ts';
-import { type Change, indexChanges, SYMLINK, same } from './changes.ts';
-import { brokenParent, flush, namesIn, pacer, statInside, statOf, unlessAbsent, withScratch } from './disk.ts';
+import { type Change, SYMLINK, same, writeNumbered } from './changes.ts';
+import { brokenParent, flush, namesIn, pacer, statInside, statOf, unlessAbsent } from './disk.ts';
 import { isUntouched, observe } from './local-file.ts';
 import { childOf, isWithin, onDisk, parentOf, parentsOf } from './paths.ts';
 import type { Store } from './store.ts';
@@ -41,14 +41,7 @@ async function flushAll(paths: (string | Buffer)[]): Promise<void> {
 async function stage({ store, root }: Target, writes: Change[]): Promise<void> {
   const directory = join(root, STAGE);
   await mkdir(directory, { mode: 0o700 });
-  await withScratch(store.directory, async (scratch) => {
-    const git = store.git.inTree(directory, join(scratch, 'index'));
-    await indexChanges(
-      git,
-      writes.map((step, at) => ({ ...step, path: String(at) })),
-    );
-    await git.run(['checkout-index', '--all']);
-  });
+  await writeNumbered(store, directory, writes);
   await flushAll(writes.flatMap(({ to }, at) => (to?.mode === SYMLINK ? [] : [join(directory, String(at))])));
 }
 

@@ -40,12 +40,12 @@ export class Scan {
     this.#changed = new Spool(join(scratch, 'changed'));
   }
 
-  /** Takes the tree's files in git's order. One that is new to the index is left out unless `admit` agrees. */
-  add(path: string, admit?: (path: string) => boolean, inHistory = false): void {
+  /** Takes the tree's files in git's order. One is left out unless `admit` agrees, which is told its date in the index. */
+  add(path: string, admit?: (path: string, indexedAt?: number) => boolean, inHistory = false): void {
     const indexed = this.#indexed;
     for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#gone.add(indexed.path);
+    if (admit && !admit(path, indexed.path === path ? indexed.changed : undefined)) return;
     if (indexed.path === path) indexed.advance();
-    else if (admit && !admit(path)) return;
     else {
       this.#changed.add(path);
       if (inHistory) this.#inHistory += 1;

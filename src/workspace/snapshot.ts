@@ -49,7 +49,8 @@ export function capture(
   return withScratch(store.directory, async (scratch) => {
     const scan = new Scan({ store, root, index: join(store.directory, 'index'), scratch, limits, isSlot: false });
     const secrets: string[] = [];
-    const admit = (path: string): boolean => !(holdsPrivateKey(root, path) && secrets.push(path));
+    const admit = (path: string, indexedAt?: number): boolean =>
+      !(holdsPrivateKey(root, path, indexedAt) && secrets.push(path));
     let nested = 0;
     let lastNested = '/';
     const visitor: Visitor = {

@@ -49,8 +49,10 @@ export type TaskRecord = z.output<typeof recordSchema>;
 export const keyOf = (...parts: string[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
 
-export function holdingsOf({ snapshot, history, partial }: Manifest): Pick<TaskRecord, 'input' | 'extra'> {
-  return partial ? { input: [snapshot], extra: history } : { input: [snapshot, ...history], extra: [] };
+export function holdingsOf({ snapshot, staged, history, partial }: Manifest): Pick<TaskRecord, 'input' | 'extra'> {
+  return partial
+    ? { input: [snapshot], extra: history }
+    : { input: [snapshot, ...(staged ? [staged] : []), ...history], extra: [] };
 }
 
 export function repositoryConfig(idLength: number): string {
@@ -97,6 +99,10 @@ export class Store {
 
   hash(type: string, size: number): ReturnType<typeof createHash> {
     return createHash(this.idLength === 64 ? 'sha256' : 'sha1').update(`${type} ${size}\0`);
+  }
+
+  get emptyTree(): string {
+    return this.hash('tree', 0).digest('hex');
   }
 
   /** A commit with no parent and no date, so that equal trees give equal commits. */

@@ -8,7 +8,10 @@ import { HISTORY_DEPTH, LONGEST_EXCLUDES, type Manifest, settingsSchema } from '
 import { textOf } from './paths.ts';
 import type { Tree } from './tree.ts';
 
-export type Facts = Pick<Manifest, 'history' | 'shallow' | 'branch' | 'sparse' | 'partial' | 'settings' | 'excludes'>;
+export type Facts = Pick<
+  Manifest,
+  'history' | 'shallow' | 'branch' | 'sparse' | 'partial' | 'lfs' | 'settings' | 'excludes'
+>;
 
 export async function branchOf(root: string): Promise<string | null> {
   const { output } = await Git.users(root).attempt(['symbolic-ref', '--quiet', 'HEAD']);
@@ -63,6 +66,7 @@ export async function factsOf(tree: Tree): Promise<Facts> {
     ...(partial ? await historyOf(tree, 1) : deep),
     branch,
     partial,
+    lfs: tree.common !== undefined && statOf(join(tree.common, 'lfs/objects')) !== undefined,
     sparse: isRepository && /^(true|yes|on|1)$/i.test(config.get('core.sparsecheckout') ?? ''),
     settings: Object.fromEntries(settings),
     excludes: tree.kind === 'plain' ? '' : await excludesOf(tree, config.get('core.excludesfile')),

@@ -252,14 +252,29 @@ test(
       }
       const after = contents(root);
       outcomes[conflict ? 'conflict' : 'clean'] += 1;
+      // If one side has dropped a file that the other edited, the edit may go to a file which the first side added.
+      const addedBy = (side) => Object.keys(side).filter((path) => !(path in base));
+      const mayMove = (path, side, other) =>
+        path in base && !(path in side) && path in other && other[path] !== base[path];
+      const mayReceive = (side, other) =>
+        Object.keys(base).some((path) => mayMove(path, side, other)) ? addedBy(side) : [];
+      const receivers = [...mayReceive(ours, theirs), ...mayReceive(theirs, ours)];
+      const survives = (path, who, side, other) => {
+        const places = [path, ...(mayMove(path, other, side) ? addedBy(other) : [])];
+        for (const word of words(side[path] ?? '', who))
+          assert.ok(
+            places.some((place) => after[place]?.includes(word)),
+            word,
+          );
+      };
       for (const path of new Set([base, ours, theirs, after].flatMap(Object.keys))) {
+        survives(path, 'user', ours, theirs);
+        if (!conflict) survives(path, 'agent', theirs, ours);
         const staysHome = /\.log$|^\.env$/.test(path) && path in ours && !(path in base);
+        if (receivers.includes(path) && !staysHome) continue;
         if (theirs[path] === base[path] || staysHome) assert.equal(after[path], ours[path], path);
         else if (ours[path] === base[path] && !conflict) assert.equal(after[path], theirs[path], path);
         else if (ours[path] && theirs[path] && !conflict) outcomes.merged += 1;
-        for (const word of words(ours[path] ?? '', 'user')) assert.ok(after[path].includes(word), word);
-        if (!conflict)
-          for (const word of words(theirs[path] ?? '', 'agent')) assert.ok(after[path].includes(word), word);
       }
       await trip.undo();
       assert.deepEqual(contents(root), ours);

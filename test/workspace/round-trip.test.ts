@@ -31,7 +31,7 @@ test('a dirty tree arrives as a repository at the same commit, and the result is
   const { origin, start } = ends();
   const trip = await start(join(root, 'src'));
   assert.equal(trip.cwd, join(trip.tree, 'src'));
-  assert.equal(sh(trip.tree, 'git status --porcelain'), ' M b.txt\n D gone\n M src/a.txt\n?? new\n');
+  assert.equal(sh(trip.tree, 'git status --porcelain'), ' M b.txt\n D gone\nA  kept.log\nM  src/a.txt\n?? new\n');
   assert.equal(
     sh(trip.tree, 'git branch --show-current; git log --format=%s; git config user.name'),
     'topic\nsecond\nfirst\nAda\n',

@@ -1,8 +1,11 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
 import { appendFileSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
-import { tempDir, test } from '../support/suite.ts';
+import { script, scripted, startNode } from '../support/nodes.ts';
+import { defer, tempDir, test } from '../support/suite.ts';
 import { ends, INIT, lines, read, repository, sh } from './trip.ts';
 
 const SLOW = { timeout: 280_000 };
@@ -22,23 +25,49 @@ test(
   SLOW,
 );
 
+/** Passes connections on to `port`, counting the bytes in both directions. */
+async function countingProxy(port) {
+  const proxy = { bytes: 0, port: 0 };
+  const server = createServer((near) => {
+    const far = connect(port, '127.0.0.1');
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ]) {
+      from
+        .on('data', (chunk) => (proxy.bytes += chunk.length))
+        .on('error', () => to.destroy())
+        .pipe(to);
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  defer(() => server.close());
+  return Object.assign(proxy, { port: server.address().port });
+}
+
 test(
-  'a one-line edit in a dirty tree of 20,000 files puts under 4 KiB on the wire',
+  'after a one-line edit in a dirty tree of 20,000 files, a whole task between two nodes takes under 16 KiB',
   async () => {
-    const root = tempDir();
+    const cwd = tempDir();
     const file = (at) => `blob\nmark :${at + 1}\ndata <<END\n${lines(5, { 0: at })}END\n`;
     const numbers = Array.from({ length: 20_000 }, (_, at) => at);
     const commit = `commit refs/heads/main\ncommitter a <a@a> 0 +0000\ndata 0\n${numbers.map((at) => `M 644 :${at + 1} d${at % 100}/f${at}\n`).join('')}`;
-    sh(root, INIT);
-    execFileSync('git', ['fast-import', '--quiet'], { cwd: root, input: numbers.map(file).join('') + commit });
-    sh(root, 'git reset -q --hard; for f in d1?/*; do echo dirty >> $f; done');
-    const { run, wire } = ends();
-    const { slot } = await run(root, 'true');
-    appendFileSync(join(root, 'd0/f0'), 'user\n');
+    sh(cwd, INIT);
+    execFileSync('git', ['fast-import', '--quiet'], { cwd, input: numbers.map(file).join('') + commit });
+    sh(cwd, 'git reset -q --hard; for f in d1?/*; do echo dirty >> $f; done; git add d10');
+    const executor = await startNode('b', { agents: { bot: scripted() } });
+    const wire = await countingProxy(executor.port);
+    const origin = await startNode('a', { mesh: { seeds: [`127.0.0.1:${wire.port}`] } });
+    await origin.sees('b');
+    await origin.json(['run', 'bot', 'hello'], { cwd });
+    assert.ok(wire.bytes > 500_000, `the tree went round the proxy: ${wire.bytes} bytes`);
+
+    appendFileSync(join(cwd, 'd0/f0'), 'user\n');
     wire.bytes = 0;
-    await (await run(root, 'grep user d0/f0; echo agent >> d1/f1', { slot })).apply();
-    assert.match(read(root, 'd1/f1'), /agent\n$/);
-    assert.ok(wire.bytes < 4096, `${wire.bytes} bytes`);
+    const task = await origin.json(['run', 'bot', script({ shell: 'grep user d0/f0; echo agent >> d1/f1' })], { cwd });
+    console.log(`${wire.bytes} bytes on the wire`);
+    assert.deepEqual([task.reply, read(cwd, 'd1/f1')], ['user\n', `${lines(5, { 0: 1 })}agent\n`]);
+    assert.ok(wire.bytes > 0 && wire.bytes <= 16_384, `${wire.bytes} bytes`);
   },
   SLOW,
 );

@@ -6,13 +6,16 @@ import type { TaskView } from '../../tasks/view.ts';
 import { type Client, taskPath } from '../client.ts';
 import { EXIT, exitCodeOf, type Invocation } from '../command.ts';
 import { describeChanges, some } from '../report.ts';
-import { oneLine, print, printJson, say, visible } from '../terminal.ts';
+import { oneLine, print, printJson, say, shortId, visible } from '../terminal.ts';
 
 /** Returns the task as it then stands. Changes that must wait are no error, but they set the exit code. */
 export async function tryToApply(client: Client, name: string, request: ApplyRequest): Promise<TaskView> {
   try {
     const { marked, ...task } = await client.post<TaskView & { marked: string[] }>(taskPath(name, '/apply'), request);
-    if (marked.length > 0) say(`Resolve the conflict markers in: ${some(marked.map(oneLine)).join(', ')}`);
+    if (marked.length > 0) {
+      say(`Settle these conflicts by hand: ${some(marked.map(oneLine)).join(', ')}`);
+      say(`Where markers could not be written, \`a2a-mesh diff ${shortId(task.id)}\` has the agent's side.`);
+    }
     return task;
   } catch (error) {
     const failure = failureOf(error);

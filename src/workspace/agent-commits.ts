@@ -1,0 +1,105 @@
+// What the agent did in its .git, which is only ever read as plain files.
+import { copyFile, mkdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { MeshError, messageOf } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import { namesIn, removeAll, statInside, statOf, withScratch } from './disk.ts';
+import type { Git } from './git.ts';
+import { branchName, LONGEST_REASON, type Manifest, objectId, type Result } from './manifest.ts';
+import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
+import { named, onDisk, textOf } from './paths.ts';
+import { checkTotals } from './quota.ts';
+import type { Store } from './store.ts';
+
+const LARGEST_REF_FILE = 1 << 20;
+const TOUCHED = ['diff-tree', '--stdin', '-r', '-m', '-z', '--root', '--no-commit-id', '--name-only'];
+
+async function tipOf(tree: string): Promise<string | undefined> {
+  const read = async (name: string): Promise<string | undefined> => {
+    const path = `.git/${name}`;
+    const stat = statInside(tree, path);
+    return stat?.isFile() && stat.size <= LARGEST_REF_FILE
+      ? (await readFile(onDisk(tree, path), 'latin1')).replace(/\n$/, '')
+      : undefined;
+  };
+  let value = await read('HEAD');
+  if (value?.startsWith('ref: ')) {
+    const ref = value.slice('ref: '.length);
+    if (!branchName.safeParse(textOf(ref)).success) return undefined;
+    value =
+      (await read(ref)) ??
+      (await read('packed-refs'))
+        ?.split('\n')
+        .find((line) => line.endsWith(` ${ref}`))
+        ?.split(' ')[0];
+  }
+  return objectId.safeParse(value).data;
+}
+
+const list = async (tree: string, path: string): Promise<string[]> =>
+  statInside(tree, path)?.isDirectory() ? namesIn(onDisk(tree, path)) : [];
+
+const objectFolders = async (tree: string): Promise<string[]> =>
+  (await list(tree, '.git/objects')).filter((name) => /^(?:[0-9a-f]{2}|pack)$/.test(name));
+
+/** Whatever the agent staged, stashed or committed may be a file that was sent by --include. */
+export async function removeAgentObjects(tree: string): Promise<void> {
+  for (const folder of await objectFolders(tree)) await removeAll(tree, `.git/objects/${folder}`);
+}
+
+export const hasStash = (tree: string): boolean => (statInside(tree, '.git/logs/refs/stash')?.size ?? 0) > 0;
+
+/** Takes only regular files with objects' names, so no alternates, config or symlink comes along. */
+async function copyObjects(tree: string, scratch: string, limits: Limits): Promise<void> {
+  const totals = { files: 0, bytes: 0 };
+  for (const folder of await objectFolders(tree)) {
+    await mkdir(join(scratch, folder));
+    for (const name of await list(tree, `.git/objects/${folder}`)) {
+      const source = join(tree, '.git/objects', folder, name);
+      const stat = /^(?:[0-9a-f]+|pack-[0-9a-f]+\.(?:pack|idx))$/.test(name) ? statOf(source) : undefined;
+      if (!stat?.isFile()) continue;
+      totals.files += 1;
+      totals.bytes += stat.size;
+      checkTotals(totals, limits);
+      await copyFile(source, join(scratch, folder, name));
+    }
+  }
+}
+
+async function refuseIncluded(git: Git, commits: string[], included: string[]): Promise<void> {
+  const secret = new Set(included);
+  for await (const paths of git.records(TOUCHED, `${commits.join('\n')}\n`)) {
+    const found = [...new Set(paths)].filter((path) => secret.has(path));
+    if (found.length > 0) throw new MeshError('bad_result', `they hold ${named(found)}, sent by --include`);
+  }
+}
+
+/** Stores the agent's commits after checking every object. If they fail they are dropped; the files still come home. */
+export async function collectCommits(
+  store: Store,
+  tree: string,
+  { history }: Manifest,
+  included: string[],
+  limits: Limits,
+): Promise<Pick<Result, 'tip' | 'dropped'> & { commits: string[] }> {
+  try {
+    const tip = await tipOf(tree);
+    if (tip === undefined || tip === history[0]) return { tip: null, commits: [] };
+    return await withScratch(store.directory, (scratch) =>
+      withBoundary(store, history, async (git) => {
+        await copyObjects(tree, scratch, limits);
+        const reader = git.borrowing(scratch);
+        const claimed = await commitsSince(reader, tip, history);
+        if (claimed.length > 0) {
+          if (included.length > 0) await refuseIncluded(reader, claimed, included);
+          await git.run([...INDEX_PACK, '--strict'], packOf(reader, claimed, history));
+        }
+        const commits = await commitsSince(git, tip, history);
+        if (commits.includes(tip) || history.includes(tip)) return { tip, commits };
+        throw new MeshError('bad_result', 'its HEAD is not a commit');
+      }),
+    );
+  } catch (error) {
+    return { tip: null, commits: [], dropped: messageOf(error).slice(0, LONGEST_REASON) };
+  }
+}
