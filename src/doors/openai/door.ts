@@ -1,11 +1,13 @@
 // OpenAI's API: each agent in the mesh is a model.
 import type { BodyLimits } from '../../net/http.ts';
 import type { Route } from '../../net/router.ts';
+import type { Journal } from '../../tasks/journal.ts';
 import { addressOf } from '../../tasks/placement.ts';
 import type { TaskService } from '../../tasks/service.ts';
 
 export interface OpenAiParts {
   service: TaskService;
+  journal?: Journal;
   limits: BodyLimits;
 }
 
