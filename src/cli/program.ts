@@ -21,6 +21,7 @@ const fetch = () => import('./commands/fetch.ts');
 const control = () => import('./commands/control.ts');
 const together = () => import('./commands/together.ts');
 const mcp = () => import('./commands/mcp.ts');
+const acp = () => import('./commands/acp.ts');
 const demo = () => import('./commands/demo.ts');
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -36,6 +37,12 @@ function sendingWork(command: Command): Command {
   return takingFiles(command)
     .option('--no-apply', 'leave the changes waiting for `apply`')
     .option('-d, --detach', 'print the task id and return; the changes wait for `apply`');
+}
+
+function tuningAgent(command: Command): Command {
+  return command
+    .addOption(new Option('--permissions <mode>', 'what the agent may do unasked').choices(PERMISSION_MODES))
+    .option('--model <name>', 'the model that the agent should use');
 }
 
 /** Every command. Each loads its code only when it is called. */
@@ -99,13 +106,11 @@ export function createProgram(): Command {
 
   program.commandsGroup('Work:');
   const summary = 'give a task to agent, agent@node or agent@label (no prompt: read it from stdin)';
-  sendingWork(add('run <address> [prompt...]', summary, run))
+  tuningAgent(sendingWork(add('run <address> [prompt...]', summary, run)))
     .showHelpAfterError('(Quote the prompt. If it starts with a dash, put -- before it.)')
     .option('--continue <task>', "go on with that task's conversation")
     .option('--now', 'with --continue, interrupt the running turn and keep its edits')
     .option('--keep', 'hold the slot, with its outputs and whatever still runs in it, until `cancel`')
-    .addOption(new Option('--permissions <mode>', 'what the agent may do unasked').choices(PERMISSION_MODES))
-    .option('--model <name>', 'the model that the agent should use')
     .option('--timeout <time>', 'fail the task after this long, such as 90s or 2h')
     .option(
       '--retry',
@@ -157,5 +162,6 @@ export function createProgram(): Command {
     repeated,
   );
   takingFiles(add('mcp', 'serve the mesh tools over stdio, to the agent that you already use', mcp));
+  tuningAgent(takingFiles(add('acp <address>', 'serve an agent of the mesh over stdio, to your editor', acp)));
   return program;
 }

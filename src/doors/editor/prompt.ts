@@ -1,0 +1,55 @@
+// An editor's prompt as text that makes sense on another machine, where the project has another path.
+import { fileURLToPath } from 'node:url';
+import type { ContentBlock } from '@agentclientprotocol/sdk';
+import { fenced } from './markdown.ts';
+
+export interface Prompt {
+  text: string;
+  /** What the person attached that the agent will not get. */
+  leftOut: string[];
+}
+
+/** Replaces `from` wherever it is a whole path or the start of one. The slash keeps a full stop from making `..`. */
+export function repath(text: string, from: string, to: string): string {
+  const directory = from.replace(/\/+$/, '').replace(/[^\w/]/g, '\\$&');
+  if (!directory) return text;
+  const path = new RegExp(`(?<![\\w./~-])(?:file://)?${directory}(?:/|(?![\\w-]|\\.\\w))`, 'g');
+  return text.replace(path, () => `${to}/`);
+}
+
+/** A file's path from `directory`, with the lines that the URI selects. Undefined for anything else. */
+function projectPath(uri: string, directory: string): string | undefined {
+  if (!uri.startsWith('file:///')) return undefined;
+  const path = repath(fileURLToPath(uri), directory, '.');
+  return path.startsWith('.') ? path + new URL(uri).hash : undefined;
+}
+
+export function promptOf(blocks: ContentBlock[], directory: string): Prompt {
+  const [attachments, leftOut]: [string[], string[]] = [[], []];
+  const leaveOut = (name: string): string => {
+    leftOut.push(name);
+    return `[${name}, which was not sent]`;
+  };
+  const inline = (block: ContentBlock): string => {
+    switch (block.type) {
+      case 'text':
+        return repath(block.text, directory, '.');
+      case 'resource_link':
+        return projectPath(block.uri, directory) ?? (/^https?:/.test(block.uri) ? block.uri : leaveOut(block.uri));
+      case 'resource': {
+        const { resource } = block;
+        const path = projectPath(resource.uri, directory);
+        if (!('text' in resource)) return path ?? leaveOut(resource.uri);
+        attachments.push(`${path ?? resource.uri}, as it is in the editor:\n${fenced(resource.text)}`);
+        return path ?? resource.uri;
+      }
+      default:
+        return leaveOut(block.type);
+    }
+  };
+  // A mention is a block of its own in the middle of a sentence, and not every editor puts spaces around it.
+  const sentence = blocks
+    .map(inline)
+    .reduce((text, next) => (/\S/.test(text.slice(-1)) && /^\S/.test(next) ? `${text} ${next}` : text + next), '');
+  return { text: [sentence, ...attachments].join('\n\n'), leftOut };
+}

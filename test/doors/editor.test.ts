@@ -1,0 +1,217 @@
+import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { Readable, Writable } from 'node:stream';
+import { pathToFileURL } from 'node:url';
+import * as acp from '@agentclientprotocol/sdk';
+import { promptOf } from '../../src/doors/editor/prompt.ts';
+import { PROGRAM, script, scripted, startMesh } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { defer, tempDir, test, until } from '../support/suite.ts';
+import { exampleIn } from './examples.ts';
+import { ADDRESS, scenarios, startHop } from './scenarios.ts';
+
+const textOf = (updates, kind = 'agent_message_chunk', fromNode = false) =>
+  updates
+    .filter(({ sessionUpdate, _meta }) => sessionUpdate === kind && Boolean(_meta) === fromNode)
+    .map(({ content }) => content.text)
+    .join('');
+
+/** The ACP SDK's client, connected to `a2a-mesh acp`. */
+async function openEditor(node, args = ['acp', ADDRESS]) {
+  const options = { env: node.env, cwd: node.userHome, stdio: ['pipe', 'pipe', 'inherit'] };
+  const child = spawn(process.execPath, [PROGRAM, ...args], options);
+  defer(() => child.kill('SIGKILL'));
+  const editor = {
+    child,
+    updates: [],
+    onUpdate: () => undefined,
+    onQuestion: () => assert.fail('nothing should be asked'),
+    told: () => textOf(editor.updates, 'agent_message_chunk', true),
+    open: async (cwd) => (await editor.agent.request('session/new', { cwd, mcpServers: [] })).sessionId,
+    async prompt(sessionId, text) {
+      editor.updates = [];
+      const prompt = typeof text === 'string' ? [{ type: 'text', text }] : text;
+      return (await editor.agent.request('session/prompt', { sessionId, prompt })).stopReason;
+    },
+  };
+  editor.agent = acp
+    .client({ name: 'editor' })
+    .onNotification('session/update', ({ params }) => {
+      editor.updates.push(params.update);
+      editor.onUpdate(params.update);
+    })
+    .onRequest('session/request_permission', (context) => editor.onQuestion(context))
+    .connect(acp.ndJsonStream(Writable.toWeb(child.stdin), Readable.toWeb(child.stdout))).agent;
+  await editor.agent.request('initialize', { protocolVersion: acp.PROTOCOL_VERSION });
+  return editor;
+}
+
+const select = ({ optionId }) => ({ outcome: { outcome: 'selected', optionId } });
+
+scenarios("the ACP SDK's client", async (node, address) => {
+  const [editor, { cwd }] = [await openEditor(node, ['acp', address]), makeProject({ 'a.txt': 'a\n' })];
+  return async ({ prompt, after, onText, signal, decide }) => {
+    const sessionId = after?.conversation ?? (await editor.open(cwd));
+    editor.onUpdate = (update) => textOf([update]) && onText?.(textOf([update]));
+    editor.onQuestion = ({ params: { toolCall, options } }) => {
+      const wanted = decide(JSON.stringify(toolCall)) ? 'allow_once' : 'reject_once';
+      return select(options.find(({ kind }) => kind === wanted));
+    };
+    signal?.addEventListener('abort', () => editor.agent.notify('session/cancel', { sessionId }));
+    const outcome = await editor.prompt(sessionId, prompt).then(
+      (reason) => ({ state: { end_turn: 'completed', cancelled: 'canceled' }[reason] }),
+      (error) => ({ state: 'failed', error: error.message }),
+    );
+    return { ...outcome, text: textOf(editor.updates), conversation: sessionId };
+  };
+});
+
+async function start(agent = {}) {
+  const [laptop, desktop] = await startHop(agent);
+  const [editor, project] = [await openEditor(laptop), makeProject({ 'a.txt': 'a\n' })];
+  return { laptop, desktop, editor, project, session: await editor.open(project.cwd) };
+}
+
+test("with the docs' settings the project travels, and each turn's edits are home when it ends", async () => {
+  const [laptop] = await startMesh({ laptop: {}, desktop: { agents: { claude: scripted() } } });
+  const [{ command, args }] = Object.values(JSON.parse(exampleIn('editors.md', 'json')).agent_servers);
+  assert.ok(PROGRAM.endsWith(`/${command}.js`));
+  const [editor, project] = [await openEditor(laptop, args), makeProject({ 'a.txt': 'a\n' })];
+  const session = await editor.open(project.cwd);
+  project.write('my notes.txt', 'not committed\n');
+  project.write('.env', 'KEY=1\n');
+  await editor.prompt(session, script({ shell: `cat '${project.cwd}/my notes.txt' > a.txt` }));
+  assert.equal(project.read('a.txt'), 'not committed\n');
+  assert.match(editor.told(), /Held back.*\.env.*M a\.txt.*Applied changes to 1 file/s);
+
+  project.write('a.txt', 'mine\n');
+  await editor.prompt(session, script({ shell: 'cp a.txt b.txt' }));
+  assert.equal(project.read('b.txt'), 'mine\n');
+
+  const uri = pathToFileURL(`${project.cwd}/my notes.txt`).href;
+  const links = [uri, 'file:///elsewhere/x.txt'].map((each) => ({ type: 'resource_link', name: 'x', uri: each }));
+  await editor.prompt(session, [{ type: 'text', text: 'See' }, ...links]);
+  assert.equal(textOf(editor.updates), 'echo: See ./my notes.txt [file:///elsewhere/x.txt, which was not sent]');
+  assert.match(editor.told(), /Not sent.*elsewhere/);
+
+  await editor.prompt(await editor.open(tempDir()), 'hello');
+  assert.match(editor.told(), /No files go to the agent/);
+});
+
+test('only whole paths inside the project are rewritten, and embedded text is kept exactly', () => {
+  const text = '/p/app/a (/p/app) /p/app2/a /p/app.old /x/p/app/a /p/app.';
+  const resource = { uri: 'file:///p/app/a.md#L1:2', text: '```\n/p/app' };
+  const blocks = [
+    { type: 'text', text },
+    { type: 'resource', resource },
+    { type: 'resource_link', name: 'up', uri: 'file:///p/app/../b' },
+  ];
+  assert.deepEqual(promptOf(blocks, '/p/app/'), {
+    text: [
+      './a (./) /p/app2/a /p/app.old /x/p/app/a ./. ./a.md#L1:2 [file:///p/app/../b, which was not sent]\n',
+      './a.md#L1:2, as it is in the editor:\n````\n```\n/p/app\n````',
+    ].join('\n'),
+    leftOut: ['file:///p/app/../b'],
+  });
+});
+
+test('thoughts, plans and tool calls stream, with the paths of this machine', async () => {
+  const { editor, project, session } = await start();
+  await editor.prompt(session, script({ whoami: true }));
+  const title = `Read ${JSON.parse(textOf(editor.updates)).cwd}/a.txt`;
+  const entries = [{ content: 'look', priority: 'medium', status: 'in_progress' }];
+  const updates = [
+    { sessionUpdate: 'agent_thought_chunk', content: { type: 'text', text: 'hmm' } },
+    { sessionUpdate: 'plan', entries },
+    { sessionUpdate: 'tool_call', toolCallId: 'c', title, kind: 'read' },
+    { sessionUpdate: 'tool_call_update', toolCallId: 'c', status: 'completed' },
+  ];
+  await editor.prompt(session, script(...updates.map((update) => ({ update }))));
+  const shown = editor.updates.filter(({ toolCallId }) => !toolCallId?.startsWith('wait'));
+  const call = { toolCallId: shown[2].toolCallId, title: `Read ${project.cwd}/a.txt`, kind: 'read' };
+  assert.deepEqual(shown, [
+    ...updates.slice(0, 2),
+    { ...call, sessionUpdate: 'tool_call', status: 'pending' },
+    { ...call, sessionUpdate: 'tool_call_update', status: 'completed' },
+  ]);
+});
+
+test('a request is withdrawn when it is answered elsewhere, and "for this turn" is asked once', async () => {
+  const { laptop, editor, session } = await start();
+  let withdrawn = false;
+  editor.onQuestion = async ({ params, signal }) => {
+    const aborted = once(signal, 'abort');
+    await laptop.api(`/api/approvals/${params.toolCall.toolCallId}`, { allow: true });
+    await aborted;
+    withdrawn = true;
+    return { outcome: { outcome: 'cancelled' } };
+  };
+  const ask = { ask: 'npm publish' };
+  await editor.prompt(session, script(ask));
+  await until('the withdrawal', () => withdrawn);
+  assert.equal(textOf(editor.updates), '[yes]');
+
+  let asked = 0;
+  editor.onQuestion = ({ params }) => ++asked && select(params.options.find(({ kind }) => kind === 'allow_always'));
+  await editor.prompt(session, script(ask, ask));
+  assert.deepEqual([textOf(editor.updates), asked], ['[yes][yes]', 1]);
+});
+
+test('edits that conflict or come from a failed turn wait, and the person is told why', async () => {
+  const { laptop, editor, project, session } = await start();
+  await assert.rejects(editor.prompt(session, script({ write: 'b.txt', text: 'b' }, { fail: 'broken' })), /broken/);
+  assert.match(editor.told(), /are waiting.*a2a-mesh apply/);
+  assert.equal(project.read('b.txt'), undefined);
+
+  const [began, go] = [laptop.signal('began'), laptop.signal('go')];
+  const turn = editor.prompt(session, script({ mark: began.path }, { wait: go.path }, { write: 'a.txt', text: 'x\n' }));
+  await began.raised();
+  project.write('a.txt', 'mine\n');
+  go.raise();
+  assert.deepEqual([await turn, project.read('a.txt')], ['end_turn', 'mine\n']);
+  assert.match(editor.told(), /conflict with your tree.*--markers/);
+});
+
+test('a turn outlives a restart of the node, and a cancel ends it while its executor is away', async () => {
+  const { laptop, desktop, editor, session } = await start();
+  const go = laptop.signal('go');
+  const turn = editor.prompt(session, script({ say: 'one ' }, { wait: go.path }, { say: 'two' }));
+  await until('the first piece', () => textOf(editor.updates));
+  await laptop.kill();
+  await laptop.start();
+  go.raise();
+  assert.deepEqual([await turn, textOf(editor.updates)], ['end_turn', 'one two']);
+
+  await desktop.kill('SIGTERM');
+  await laptop.sees('desktop', false);
+  const waiting = editor.prompt(session, 'hello');
+  await until('the wait to be shown', () => editor.updates.some(({ title }) => /Waiting for .*desktop/.test(title)));
+  await editor.agent.notify('session/cancel', { sessionId: session });
+  assert.equal(await waiting, 'cancelled');
+});
+
+test('a closed editor only detaches, and a loaded session replays and goes on', async () => {
+  const { laptop, editor, project, session } = await start();
+  const go = laptop.signal('go');
+  await editor.prompt(session, 'first');
+  editor
+    .prompt(session, script({ say: 'busy' }, { wait: go.path }, { write: 'b.txt', text: 'b' }))
+    .catch(() => undefined);
+  await until('the second turn', () => textOf(editor.updates));
+  editor.child.stdin.end();
+  assert.deepEqual(await once(editor.child, 'exit'), [0, null]);
+
+  const next = await openEditor(laptop);
+  const load = (sessionId) => next.agent.request('session/load', { sessionId, cwd: project.cwd, mcpServers: [] });
+  await assert.rejects(load('unknown'), { code: -32002 });
+  await load(session);
+  assert.match(textOf(next.updates, 'user_message_chunk'), /^first/);
+  assert.equal(textOf(next.updates), 'echo: first');
+  assert.match(next.told(), /still running/);
+  go.raise();
+  await next.prompt(session, script({ whoami: true }));
+  assert.deepEqual([JSON.parse(textOf(next.updates)).history.length, project.read('b.txt')], [3, 'b']);
+});
+
+test.run();
