@@ -70,6 +70,10 @@ const project = section({
   include: list(text),
 });
 
+/** acp-bridge's files leave a webhook's keys empty to turn them off. */
+const unlessEmpty = (given: z.ZodType<string>): z.ZodType<string | undefined> =>
+  z.preprocess((input) => (input === '' || input === null ? undefined : input), given.optional()).optional();
+
 export const configSchema = section({
   server: section({
     host: text.default('0.0.0.0'),
@@ -100,6 +104,11 @@ export const configSchema = section({
     idle_shutdown: duration.prefault('30m'),
   }),
   approvals: section({ timeout: duration.prefault('1h') }),
+  webhook: section({
+    url: unlessEmpty(z.url({ protocol: /^https?$/, error: 'expected a URL that starts with http:// or https://' })),
+    token: unlessEmpty(text.refine((input) => /^[!-~]+$/.test(input), 'expected ASCII with no spaces')),
+    secret: unlessEmpty(text),
+  }),
   heartbeat: section({
     enabled: flag.default(false),
     interval: duration.prefault(60),
@@ -115,6 +124,8 @@ export const configSchema = section({
     workspace_size: size.prefault('4GiB'),
     workspace_files: count.default(500_000),
     slot_disk: size.prefault('20GiB'),
+    attachments: count.default(100),
+    webhooks: count.default(10),
     queued_tasks: count.default(1000),
     failed_sign_ins: count.default(10),
     delegation_depth: count.default(3),

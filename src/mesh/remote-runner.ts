@@ -122,6 +122,7 @@ export class RemoteRunner implements Runner {
         : this.mesh.request(executor, 'task.start', {
             spec: task.spec,
             prompt: task.prompt(),
+            files: task.spec.attached && task.attachments(),
             cancelled: task.facts.cancelRequested,
           });
     while (!task.closed) {

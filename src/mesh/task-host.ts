@@ -2,6 +2,7 @@ import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { z } from 'zod';
 import { MeshError } from '../base/errors.ts';
+import { attachmentSchema } from '../tasks/attachment.ts';
 import { answerSchema, type Entry } from '../tasks/event.ts';
 import type { Journal } from '../tasks/journal.ts';
 import { receivedOf } from '../tasks/received.ts';
@@ -34,9 +35,14 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
     return task.read(after);
   };
 
-  const start = z.object({ spec: specSchema, prompt: z.string(), cancelled: z.boolean().optional() });
-  mesh.handle('task.start', start, ({ spec, prompt, cancelled }, origin, closed) =>
-    eventsAfter(service.host(peerOf(origin), spec, prompt, cancelled), 0, closed),
+  const start = z.object({
+    spec: specSchema,
+    prompt: z.string(),
+    cancelled: z.boolean().optional(),
+    files: z.array(attachmentSchema).optional(),
+  });
+  mesh.handle('task.start', start, ({ spec, prompt, cancelled, files }, origin, closed) =>
+    eventsAfter(service.host(peerOf(origin), spec, prompt, cancelled, files), 0, closed),
   );
   mesh.handle('task.events', z.object({ id: z.uuid(), after: z.int().min(0) }), ({ id, after }, origin, closed) =>
     eventsAfter(taskOf(origin, id), after, closed),

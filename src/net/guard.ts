@@ -6,7 +6,7 @@ import type { Readable } from 'node:stream';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import { classOf, isNeverDialled } from './address-class.ts';
 import { type PrivateTarget, readPrivateTarget, withoutBrackets } from './private-targets.ts';
-import { Transfer } from './transfer.ts';
+import { type SizeLimit, Transfer } from './transfer.ts';
 
 export interface GuardOptions {
   allowedPrivateTargets: readonly string[];
@@ -16,6 +16,14 @@ export interface GuardOptions {
   connect?: (addresses: string[], port: number) => Socket;
   /** How long a transfer may make no real progress. */
   stallMs?: number;
+}
+
+export interface Post {
+  headers: Record<string, string>;
+  body: string | Iterable<string>;
+  /** The URL is from the operator's own config, and so may be private. */
+  trusted?: boolean | undefined;
+  signal: AbortSignal;
 }
 
 const STALL_MS = 30_000;
@@ -41,13 +49,24 @@ export class Guard {
     });
   }
 
+  /** Like `check`, for a URL that is used much later: a name that does not resolve yet may do so by then. */
+  async checkForLater(url: string): Promise<void> {
+    await this.#admitUrl(readUrl(url)).catch((error) => {
+      if (error instanceof MeshError) throw error;
+    });
+  }
+
   /** The stream fails with the same codes as the call. Read it at once: a pause counts as a stall. */
-  async download(url: string, options: { maxBytes: number; signal: AbortSignal }): Promise<Readable> {
-    return this.#transfer(url, options.signal).download(options.maxBytes);
+  async download(url: string, options: SizeLimit & { signal: AbortSignal }): Promise<Readable> {
+    return this.#transfer(url, options.signal).download(options);
   }
 
   async upload(url: string, file: string, signal: AbortSignal): Promise<void> {
     await this.#transfer(url, signal).upload(file);
+  }
+
+  async post(url: string, { headers, body, trusted, signal }: Post): Promise<void> {
+    await this.#transfer(url, signal, trusted).post(headers, body);
   }
 
   /** `signal` ends only the attempt. The connected socket is the caller's to close. */
@@ -60,9 +79,10 @@ export class Guard {
     this.#closed.abort(new MeshError('node_stopped', 'The node stopped.'));
   }
 
-  #transfer(url: string, cancel: AbortSignal): Transfer {
+  #transfer(url: string, cancel: AbortSignal, trusted = false): Transfer {
     const target = readUrl(url);
-    const dial = (signal: AbortSignal) => this.#dial(() => this.#admitUrl(target), portOf(target), [signal]);
+    const admit = () => (trusted ? this.#admit(withoutBrackets(target.hostname)) : this.#admitUrl(target));
+    const dial = (signal: AbortSignal) => this.#dial(admit, portOf(target), [signal]);
     return new Transfer(target, dial, [cancel, this.#closed.signal], this.#options.stallMs);
   }
 

@@ -16,6 +16,12 @@ const withoutSecrets = (url: URL): string => url.origin + url.pathname;
 /** For a stream whose error also reaches the request or the body's reader, if there still is one. */
 const ignore = (): void => {};
 
+export interface SizeLimit {
+  maxBytes: number;
+  /** The config key behind `maxBytes`, if it is not the workspace's. */
+  limitKey?: string;
+}
+
 export class Transfer {
   readonly #ended = new AbortController();
   readonly #signal = this.#ended.signal;
@@ -36,11 +42,11 @@ export class Transfer {
     this.#stall = setTimeout(() => this.#end(stalled), stallMs).unref();
   }
 
-  async download(maxBytes: number): Promise<Readable> {
+  async download(limit: SizeLimit): Promise<Readable> {
     try {
       const { headers, body } = await this.#request({ method: 'GET' });
-      this.#checkSize(Number(headers['content-length']), maxBytes);
-      return Readable.from(this.#received(body, maxBytes), { objectMode: false }).once('close', () => this.#end());
+      this.#checkSize(Number(headers['content-length']), limit);
+      return Readable.from(this.#received(body, limit), { objectMode: false }).once('close', () => this.#end());
     } catch (error) {
       throw this.#fail('download', error);
     }
@@ -56,6 +62,17 @@ export class Transfer {
       this.#end();
     } catch (error) {
       throw this.#fail('upload', error);
+    }
+  }
+
+  async post(headers: object, json: string | Iterable<string>): Promise<void> {
+    try {
+      const body = Readable.from(this.#paced(Readable.from(json, { objectMode: false })), { objectMode: false });
+      const length = typeof json === 'string' && { 'content-length': String(Buffer.byteLength(json)) };
+      await this.#request({ method: 'POST', headers: { ...headers, ...length }, body });
+      this.#end();
+    } catch (error) {
+      throw this.#fail('notification', error);
     }
   }
 
@@ -81,10 +98,10 @@ export class Transfer {
     throw new Error(`the server answered ${status}${status < 400 ? ', and redirects are not followed' : ''}`);
   }
 
-  async *#received(body: Readable, maxBytes: number): AsyncGenerator<Buffer> {
+  async *#received(body: Readable, limit: SizeLimit): AsyncGenerator<Buffer> {
     try {
       for await (const chunk of this.#paced(body)) {
-        this.#checkSize(this.#bytes, maxBytes);
+        this.#checkSize(this.#bytes, limit);
         yield chunk;
       }
     } catch (error) {
@@ -110,20 +127,24 @@ export class Transfer {
     }
   }
 
-  #checkSize(bytes: number, maxBytes: number): void {
+  #checkSize(bytes: number, { maxBytes, limitKey = 'limits.workspace_size' }: SizeLimit): void {
     if (bytes > maxBytes) {
       const where = withoutSecrets(this.url);
-      throw new MeshError('too_large', `${where} is larger than ${maxBytes} bytes (limits.workspace_size).`);
+      throw new MeshError('too_large', `${where} is larger than ${maxBytes} bytes (${limitKey}).`);
     }
   }
 
   /** Ends the transfer, and gives the error to report for it. */
-  #fail(direction: 'download' | 'upload', error: unknown): unknown {
+  #fail(direction: 'download' | 'upload' | 'notification', error: unknown): unknown {
     const cause = this.#signal.aborted ? this.#signal.reason : error;
     this.#end();
     if (this.cancels.some((cancel) => cancel.aborted) || cause instanceof MeshError) return cause;
-    const what = `The ${direction} ${direction === 'upload' ? 'to' : 'from'} ${withoutSecrets(this.url)}`;
-    return new MeshError(`${direction}_failed`, `${what} failed: ${messageOf(cause)}. Check the URL and its server.`);
+    // A webhook's path is often its only credential.
+    const where = direction === 'notification' ? this.url.origin : withoutSecrets(this.url);
+    const [code, way] =
+      direction === 'download' ? (['download_failed', 'from'] as const) : (['upload_failed', 'to'] as const);
+    const what = `The ${direction} ${way} ${where}`;
+    return new MeshError(code, `${what} failed: ${messageOf(cause)}. Check the URL and its server.`);
   }
 
   #end(reason?: unknown): void {

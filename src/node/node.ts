@@ -28,6 +28,7 @@ import { type Certificate, Listener } from '../net/listener.ts';
 import { type Route, Router } from '../net/router.ts';
 import { checkPattern } from '../policy/rules.ts';
 import { Database } from '../store/database.ts';
+import { Sealer } from '../store/sealer.ts';
 import { openStateFile, writeDurably } from '../store/state-file.ts';
 import { logFile } from './log-file.ts';
 import { buildWork, type Work } from './work.ts';
@@ -129,6 +130,8 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   });
   const work: Work = await buildWork({
     ...{ home, configFile, config, database, mesh, guard, operatorToken, secrets, health, log },
+    sealer: new Sealer(identity.privateKey),
+    formats: {},
     toolsUrl: () => `http://127.0.0.1:${loopbackPort}/mcp`,
     toolsRelay: fileURLToPath(new URL('mcp-relay.mjs', import.meta.url)),
   });

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { forgetAttachments } from '../agents/attachments.ts';
 import type { ExecutionParts } from '../agents/execution.ts';
 import { Keeper } from '../agents/keeper.ts';
 import { Launcher } from '../agents/launcher.ts';
@@ -19,13 +20,17 @@ import { RemoteRunner } from '../mesh/remote-runner.ts';
 import { hostTasks, originsOn } from '../mesh/task-host.ts';
 import type { Guard } from '../net/guard.ts';
 import type { Database } from '../store/database.ts';
+import type { Sealer } from '../store/sealer.ts';
 import { Audit } from '../tasks/audit.ts';
 import { Changes } from '../tasks/changes.ts';
+import { Courier } from '../tasks/courier.ts';
 import { Dispatch } from '../tasks/dispatch.ts';
 import { Journal } from '../tasks/journal.ts';
+import { type Format, Outbox } from '../tasks/outbox.ts';
 import { forgetOldTasks } from '../tasks/retention.ts';
 import { TaskService } from '../tasks/service.ts';
 import { Subtasks } from '../tasks/subtasks.ts';
+import type { Task } from '../tasks/task.ts';
 import { ExecutorTrees } from '../workspace/executor.ts';
 import { OriginTrees } from '../workspace/origin.ts';
 
@@ -36,6 +41,9 @@ export interface Ground {
   database: Database;
   mesh: Mesh;
   guard: Guard;
+  sealer: Sealer;
+  /** The doors' formats for webhooks. */
+  formats: Record<string, Format>;
   operatorToken: string;
   /** Where agents reach the mesh tools, once the node listens. */
   toolsUrl(): string;
@@ -51,6 +59,7 @@ export interface Work {
   dispatch: Dispatch;
   changes: Changes;
   audit: Audit;
+  outbox: Outbox;
   local: LocalRunner;
   access: ToolAccess;
   inbox: Inbox;
@@ -68,6 +77,9 @@ export async function buildWork(ground: Ground): Promise<Work> {
 
   const journal = new Journal(database, key);
   const audit = new Audit(database, secrets);
+  const { sealer, formats } = ground;
+  const courier = new Courier(guard);
+  const outbox = new Outbox({ database, journal, sealer, courier, formats, limit: limits.webhooks, log });
   const changes = new Changes(journal, new OriginTrees({ directory: join(home, 'sent'), nodeHome: home, limits }));
   const trees = new ExecutorTrees({ directory: join(home, 'received'), limits });
   const origins = originsOn(mesh);
@@ -106,6 +118,8 @@ export async function buildWork(ground: Ground): Promise<Work> {
     changes,
     name,
     projects,
+    guard,
+    limits,
     defaultAgent: config.mesh.default_agent,
   });
   hostTasks(mesh, service, journal, trees);
@@ -113,10 +127,13 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const heartbeats = Heartbeat.forAll(agents, { config, database, journal, service, inbox, health });
 
   const sweep = async (): Promise<void> => {
-    const forgetFiles = sites.forget.bind(sites);
-    await forgetOldTasks({ journal, audit, changes, origins, forgetFiles }, Date.now() - limits.retention);
+    const forgetFiles = (task: Task): Promise<void> => {
+      forgetAttachments(task);
+      return sites.forget(task);
+    };
+    await forgetOldTasks({ journal, audit, changes, origins, outbox, forgetFiles }, Date.now() - limits.retention);
     inbox.forgetReadBefore(Date.now() - limits.retention);
     await slots.collect(limits.slot_disk);
   };
-  return { journal, service, dispatch, changes, audit, local, access, inbox, heartbeats, pipelines, sweep };
+  return { journal, service, dispatch, changes, audit, outbox, local, access, inbox, heartbeats, pipelines, sweep };
 }

@@ -5,6 +5,7 @@ export const MIGRATIONS: readonly string[] = [
      id TEXT NOT NULL UNIQUE,
      context TEXT NOT NULL,
      alias TEXT,
+     request_key TEXT,
      root TEXT,
      parent TEXT,
      origin TEXT NOT NULL,
@@ -17,17 +18,29 @@ export const MIGRATIONS: readonly string[] = [
    ) STRICT;
    CREATE INDEX tasks_by_context ON tasks (context);
    CREATE INDEX tasks_by_alias ON tasks (alias) WHERE alias IS NOT NULL;
+   CREATE INDEX tasks_by_request_key ON tasks (request_key) WHERE request_key IS NOT NULL;
    CREATE INDEX tasks_by_root ON tasks (root) WHERE root IS NOT NULL;
    CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
    CREATE INDEX tasks_by_closing ON tasks (closed_at);
 
-   -- Number 0 holds the prompt, which keeps the task's row small.
+   -- Number 0 holds the prompt and -1 its files, which keeps the task's row small.
    CREATE TABLE events (
      task INTEGER NOT NULL,
      seq INTEGER NOT NULL,
      body TEXT NOT NULL,
      PRIMARY KEY (task, seq)
    ) STRICT, WITHOUT ROWID;
+
+   -- A webhook that has heard of its task's end has nothing in told.
+   CREATE TABLE webhooks (
+     task TEXT NOT NULL,
+     id TEXT NOT NULL,
+     format TEXT NOT NULL,
+     sealed TEXT NOT NULL,
+     told TEXT,
+     PRIMARY KEY (task, id)
+   ) STRICT, WITHOUT ROWID;
+   CREATE INDEX webhooks_owed ON webhooks (told) WHERE told IS NOT NULL;
 
    CREATE TABLE audit (
      at INTEGER NOT NULL,

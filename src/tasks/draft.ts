@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { MeshError } from '../base/errors.ts';
 import type { ProjectConfig } from '../config/schema.ts';
 import type { Manifest } from '../workspace/manifest.ts';
+import type { GivenFile } from './attachment.ts';
 import type { Changes } from './changes.ts';
 import type { Dispatch } from './dispatch.ts';
 import type { Journal, NewTask } from './journal.ts';
@@ -12,12 +13,15 @@ import type { TaskOptions, TaskSpec } from './spec.ts';
 import type { Facts, Task } from './task.ts';
 
 export interface TaskRequest
-  extends Pick<TaskSpec, 'door' | 'can_ask' | 'archive' | 'lineage'>,
+  extends Pick<TaskSpec, 'door' | 'can_ask' | 'archive' | 'lineage' | 'a2a'>,
     Pick<Facts, 'retry' | 'caller' | 'parent' | 'step'> {
   address: string | undefined;
   /** The name of the pipeline whose plan the prompt is. It runs here, and needs no address. */
   pipeline?: string;
   prompt: string;
+  files?: GivenFile[] | undefined;
+  /** A request with the key of an earlier one gets that one's task, if their digests are the same. */
+  once?: { key: string; digest: string } | undefined;
   options?: TaskOptions;
   /** A conversation to go on with, or a caller's name for a new one. */
   context?: string | undefined;
@@ -138,14 +142,16 @@ export async function draftTask(request: TaskRequest, parts: DraftParts): Promis
   const packed = luggage && (await luggage.pack(ids, previous));
   const { agent, key, node, healthy } = choose();
   const model = options?.model ?? previous?.spec.model;
+  const extras = { a2a: request.a2a, attached: request.files?.length ? true : undefined };
   return {
-    spec: { ...options, model, ...ids, agent, title, can_ask, archive, lineage, tree: packed?.manifest },
+    spec: { ...options, model, ...ids, ...extras, agent, title, can_ask, archive, lineage, tree: packed?.manifest },
     origin: journal.self,
     executor: key,
     alias: request.alias ?? null,
     root: luggage?.root ?? null,
     facts: {
       ...{ originName: name, executorName: node, address, retry, caller, parent, step },
+      requestDigest: request.once?.digest,
       pipeline: pipeline ? true : undefined,
       unsent: healthy ? undefined : true,
       ...packed?.facts,

@@ -5,6 +5,7 @@ import { ERROR_CODES } from '../base/errors.ts';
 import { PERMISSION_MODES } from '../config/modes.ts';
 import { resultSchema } from '../workspace/manifest.ts';
 import { outputSchema } from '../workspace/slot-files.ts';
+import { fileLabelSchema } from './attachment.ts';
 
 export const END_STATES = ['completed', 'failed', 'canceled', 'rejected'] as const;
 
@@ -43,6 +44,13 @@ export const entrySchema = z.discriminatedUnion('type', [
   stamp.extend({ type: z.enum(['text', 'thought', 'log', 'notice']), text: z.string() }),
   // Only when the node added to the prompt in `started`.
   stamp.extend({ type: z.literal('prompt'), prompt: z.string() }),
+  // Part of the reply that is not text: base64, or else a web address.
+  stamp.extend({
+    type: z.literal('file'),
+    ...fileLabelSchema.shape,
+    bytes: z.string().optional(),
+    url: z.string().optional(),
+  }),
   stamp.extend({ type: z.literal('tool'), id: z.string(), title: z.string(), kind: z.string(), status: z.string() }),
   stamp.extend({ type: z.literal('plan'), steps: z.array(z.object({ content: z.string(), status: z.string() })) }),
   stamp.extend({ type: z.literal('subtask'), id: z.string(), address: z.string(), title: z.string() }),

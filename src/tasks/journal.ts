@@ -1,5 +1,7 @@
 import { MeshError } from '../base/errors.ts';
 import type { Database, SqlValue } from '../store/database.ts';
+import type { Attachment } from './attachment.ts';
+import { CHANGED_AT, type Cursor, conditionsOf, cursorOf, latestFirst, type TaskFilter } from './listing.ts';
 import { fold, noProgress, type Progress } from './progress.ts';
 import type { TaskSpec } from './spec.ts';
 import { type Book, readPage, Task, type TaskRecord } from './task.ts';
@@ -21,6 +23,8 @@ export type NewTask = Omit<TaskRecord, 'row' | 'createdAt' | 'progress'>;
 
 /** Every task that this node was asked for or runs. Open ones live in memory too, as one object each. */
 export class Journal {
+  /** What it writes is committed together with the task. */
+  onCreate: ((task: Task) => void) | undefined;
   readonly #open = new Map<string, Task>();
   readonly #book: Book;
 
@@ -32,14 +36,15 @@ export class Journal {
     for (const task of this.#select('closed_at IS NULL ORDER BY row')) this.#open.set(task.id, task);
   }
 
-  create(fields: NewTask, prompt: string): Task {
+  create(fields: NewTask, prompt: string, { files, key }: { files?: Attachment[]; key?: string } = {}): Task {
     const { spec, facts } = fields;
     const createdAt = Date.now();
     const row = this.database.write(
-      'INSERT INTO tasks (id, context, alias, root, parent, origin, executor, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?,?)',
+      'INSERT INTO tasks (id, context, alias, request_key, root, parent, origin, executor, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?,?,?)',
       spec.id,
       spec.context,
       fields.alias,
+      key ?? null,
       fields.root,
       facts.parent ?? null,
       fields.origin,
@@ -49,8 +54,10 @@ export class Journal {
       JSON.stringify(facts),
     );
     this.database.write('INSERT INTO events VALUES (?, 0, ?)', row, JSON.stringify(prompt));
+    if (files) this.database.write('INSERT INTO events VALUES (?, -1, ?)', row, JSON.stringify(files));
     const task = new Task({ ...fields, row, createdAt, progress: noProgress(createdAt) }, this.#book);
     this.#open.set(task.id, task);
+    this.onCreate?.(task);
     return task;
   }
 
@@ -74,6 +81,10 @@ export class Journal {
 
   byAlias(alias: string): Task | undefined {
     return this.#first('alias = ? ORDER BY row DESC', alias);
+  }
+
+  byRequestKey(key: string): Task | undefined {
+    return this.#first('request_key = ?', key);
   }
 
   /** The latest task that took the tree at `root`, or with null the latest that this node's operator asked for. */
@@ -116,6 +127,25 @@ export class Journal {
     return this.#select('1 ORDER BY row DESC LIMIT ?', limit);
   }
 
+  /** One page of the tasks asked for here, the last changed first, and how many there are on all pages. */
+  search(filter: TaskFilter, after: Cursor | undefined, size: number): { tasks: Task[]; total: number } {
+    const { where, values, admits } = conditionsOf(filter);
+    const open = this.open().filter((task) => task.askedHere && admits(task));
+    const closed = `origin = ? AND ${where} AND row NOT IN (SELECT value FROM json_each(?)) AND progress IS NOT NULL`;
+    const given = [this.self, ...values, JSON.stringify(this.open().map((task) => task.record.row))];
+    const counted = this.database.get<{ count: number }>(
+      `SELECT count(*) AS count FROM tasks WHERE ${closed}`,
+      ...given,
+    );
+    const from = after ?? [Number.MAX_SAFE_INTEGER, 0];
+    const order = `(${CHANGED_AT}, row) < (?, ?) ORDER BY ${CHANGED_AT} DESC, row DESC LIMIT ?`;
+    const tasks = [
+      ...open.filter((task) => latestFirst(from, cursorOf(task)) < 0),
+      ...this.#select(`${closed} AND ${order}`, ...given, ...from, size),
+    ].sort((a, b) => latestFirst(cursorOf(a), cursorOf(b)));
+    return { tasks: tasks.slice(0, size), total: open.length + (counted?.count ?? 0) };
+  }
+
   /** One page of the tasks closed before `time`, after row `afterRow`. */
   closedBefore(time: number, afterRow: number): Task[] {
     return this.#select(
@@ -127,6 +157,7 @@ export class Journal {
 
   remove(task: Task): void {
     this.database.write('DELETE FROM events WHERE task = ?', task.record.row);
+    this.database.write('DELETE FROM webhooks WHERE task = ?', task.id);
     this.database.write('DELETE FROM tasks WHERE row = ?', task.record.row);
   }
 

@@ -14,6 +14,8 @@ export interface Progress {
   at: number;
   started?: { at: number; permissions: PermissionMode | undefined; directory: string };
   replyLength: number;
+  /** The numbers of the events that hold the reply's files. */
+  files?: number[];
   approvals: Approval[];
   denied: Denial[];
   /** The latest things that the node had to say. */
@@ -36,6 +38,8 @@ export function fold(before: Progress, entry: Entry): Progress {
       return { ...progress, started: { at: entry.at, permissions: entry.permissions, directory: entry.directory } };
     case 'text':
       return { ...progress, replyLength: before.replyLength + entry.text.length };
+    case 'file':
+      return { ...progress, files: [...(before.files ?? []), entry.seq] };
     case 'notice':
       return { ...progress, notices: [...before.notices, entry.text].slice(-MOST_NOTICES_LISTED) };
     case 'approval':

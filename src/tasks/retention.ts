@@ -2,6 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Audit } from './audit.ts';
 import { type Changes, isUnapplied } from './changes.ts';
 import type { Journal } from './journal.ts';
+import type { Outbox } from './outbox.ts';
 import type { Origins } from './runner.ts';
 import type { Task } from './task.ts';
 
@@ -10,11 +11,12 @@ export interface RetentionParts {
   audit: Audit;
   changes: Changes;
   origins: Origins;
+  outbox: Outbox;
   /** Deletes what the executor holds for a task. */
   forgetFiles(task: Task): Promise<void>;
 }
 
-/** Forgets what ended before `time`, except changes still waiting, kept slots and logs that their origin has yet to store. */
+/** Forgets what ended before `time`, except changes still waiting, kept slots and logs that an origin or a webhook has yet to get. */
 export async function forgetOldTasks(parts: RetentionParts, time: number): Promise<void> {
   const { journal, audit, changes, origins } = parts;
   audit.forgetBefore(time);
@@ -27,6 +29,7 @@ export async function forgetOldTasks(parts: RetentionParts, time: number): Promi
     }
     for (const task of page) {
       if (wanted.has(task.id) || (isUnapplied(task) && !task.facts.parent) || task.kept) continue;
+      if (parts.outbox.owes(task)) continue;
       await changes.forget(task);
       if (task.runsHere) await parts.forgetFiles(task);
       journal.remove(task);

@@ -1,6 +1,9 @@
 import type { Readable } from 'node:stream';
 import { MeshError } from '../base/errors.ts';
+import type { Limits } from '../config/schema.ts';
+import type { Guard } from '../net/guard.ts';
 import type { SlotFile } from '../workspace/slot-files.ts';
+import { type Attachment, fetchAttachments } from './attachment.ts';
 import { type DraftParts, draftTask, type TaskRequest } from './draft.ts';
 import type { Answer } from './event.ts';
 import type { FileRange, Offer } from './runner.ts';
@@ -10,11 +13,16 @@ import type { Task } from './task.ts';
 // A cancel usually lands in milliseconds. One for a node that is away stays pending, and the caller is told so.
 const CANCEL_WAIT_MS = 5000;
 
+export interface ServiceParts extends DraftParts {
+  guard: Guard;
+  limits: Pick<Limits, 'request_body' | 'attachments'>;
+}
+
 /** What every door calls to start, cancel and answer tasks. */
 export class TaskService {
   accepting = true;
 
-  constructor(private readonly parts: DraftParts) {}
+  constructor(private readonly parts: ServiceParts) {}
 
   offers(): Offer[] {
     return this.parts.dispatch.offers();
@@ -22,9 +30,15 @@ export class TaskService {
 
   /** Resolves once the task is on disk. */
   async submit(request: TaskRequest): Promise<Task> {
-    if (!this.accepting)
-      throw new MeshError('node_stopped', 'This node is stopping. Send the task once it is up again.');
-    const task = this.parts.journal.create(await draftTask(request, this.parts), request.prompt);
+    const { journal } = this.parts;
+    const earlier = this.repeated(request.once);
+    if (earlier) return earlier.durable().then(() => earlier);
+    this.#checkAccepting();
+    const files = request.files?.length ? await this.#fetch(request.files) : undefined;
+    const draft = await draftTask(request, this.parts);
+    // A twin of this request may have got there first.
+    if (this.repeated(request.once)) return this.submit(request);
+    const task = journal.create(draft, request.prompt, { files, key: request.once?.key });
     request.onCreate?.(task);
     if (request.interrupt) this.#interrupt(task);
     this.parts.dispatch.carry(task);
@@ -32,8 +46,21 @@ export class TaskService {
     return task;
   }
 
+  /** The task that an earlier request with this key made. */
+  repeated(once: TaskRequest['once']): Task | undefined {
+    const task = once && this.parts.journal.byRequestKey(once.key);
+    if (!task || task.facts.requestDigest === once.digest) return task;
+    throw new MeshError('bad_request', 'That Idempotency-Key came with a different request before. Use a new key.');
+  }
+
   /** Takes a task from another node. Asking again returns the same task, so it starts at most once. */
-  host(origin: { key: string; name: string }, spec: TaskSpec, prompt: string, cancelled = false): Task {
+  host(
+    origin: { key: string; name: string },
+    spec: TaskSpec,
+    prompt: string,
+    cancelled = false,
+    files?: Attachment[],
+  ): Task {
     const { journal, dispatch, name } = this.parts;
     const known = journal.find(spec.id);
     if (known?.record.origin === origin.key && known.runsHere) return known;
@@ -42,6 +69,7 @@ export class TaskService {
     const task = journal.create(
       { spec, origin: origin.key, executor: journal.self, alias: null, root: null, facts },
       prompt,
+      { files },
     );
     dispatch.carry(task);
     return task;
@@ -84,6 +112,22 @@ export class TaskService {
       (holder.id === task.id ? task : holder).note({ releasedAt: Date.now() });
     }
     return holders.length > 0;
+  }
+
+  #checkAccepting(): void {
+    if (!this.accepting)
+      throw new MeshError('node_stopped', 'This node is stopping. Send the task once it is up again.');
+  }
+
+  async #fetch(files: NonNullable<TaskRequest['files']>): Promise<Attachment[]> {
+    const { guard, limits } = this.parts;
+    if (files.length > limits.attachments) {
+      const most = `${limits.attachments} files (limits.attachments)`;
+      throw new MeshError('too_large', `A prompt comes with at most ${most}. Send an archive instead.`);
+    }
+    const attachments = await fetchAttachments(files, guard, limits.request_body);
+    this.#checkAccepting();
+    return attachments;
   }
 
   #interrupt(successor: Task): void {

@@ -42,6 +42,10 @@ export const specSchema = optionsSchema.extend({
   title: z.string().max(256),
   /** False when the caller has no way to answer an approval. */
   can_ask: z.boolean(),
+  /** Files came with the prompt. */
+  attached: z.boolean().optional(),
+  /** An A2A caller's own ids: for its message, and in 0.1 for the task. */
+  a2a: z.object({ message: callerId.optional(), task: callerId.optional() }).optional(),
   lineage: lineageSchema.optional(),
   tree: manifestSchema.optional(),
   archive: z.object({ in_url: z.string(), out_url: z.string().optional() }).optional(),

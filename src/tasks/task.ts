@@ -2,6 +2,7 @@
 import { LongText } from '../net/long-text.ts';
 import type { Database } from '../store/database.ts';
 import type { FileChange } from '../workspace/manifest.ts';
+import type { Attachment } from './attachment.ts';
 import type { Ending, Entry, TaskEvent } from './event.ts';
 import { fold, isFinal, type Progress, stateOf, type TaskState } from './progress.ts';
 import type { TaskSpec } from './spec.ts';
@@ -35,6 +36,10 @@ export interface Facts {
   changes?: { status: ChangeStatus; files: FileChange[] };
   /** Notes that the door keeps for itself. */
   caller?: Record<string, string | undefined>;
+  /** A digest of the request, if that came with a key. */
+  requestDigest?: string;
+  /** The caller's latest messages that answered an approval. */
+  answers?: { id: string; text: string; key?: string }[];
 
   // Kept by a subtask's origin, which runs its parent.
   parent?: string;
@@ -55,6 +60,8 @@ export interface Facts {
   slot?: string;
   scratch?: string;
   session?: string;
+  /** The agent's HOME that holds the prompt's files. */
+  attachedIn?: string;
 }
 
 export interface TaskRecord {
@@ -141,11 +148,15 @@ export class Task {
   }
 
   prompt(): string {
-    const row = this.book.database.get<{ body: string }>(
-      'SELECT body FROM events WHERE task = ? AND seq = 0',
-      this.record.row,
-    );
-    return JSON.parse(row?.body ?? '""');
+    return this.#stored<string>(0) ?? '';
+  }
+
+  attachments(): Attachment[] {
+    return (this.spec.attached && this.#stored<Attachment[]>(-1)) || [];
+  }
+
+  entry(seq: number): Entry | undefined {
+    return this.#stored(seq);
   }
 
   /**
@@ -256,6 +267,12 @@ export class Task {
     }
   }
 
+  #stored<Body>(seq: number): Body | undefined {
+    const sql = 'SELECT body FROM events WHERE task = ? AND seq = ?';
+    const row = this.book.database.get<{ body: string }>(sql, this.record.row, seq);
+    return row && JSON.parse(row.body);
+  }
+
   *#replyPieces(last: number): Generator<string> {
     for (const entry of this.entries()) {
       if (entry.seq > last) return;
@@ -298,6 +315,7 @@ export function readPage(database: Database, row: number, after: number, last: n
     for (const { body } of rows) {
       chars += body.length;
       page.push(JSON.parse(body));
+      if (chars >= PAGE_CHARS) break;
     }
     if (rows.length < ROWS_AT_ONCE) break;
   }
