@@ -8,6 +8,7 @@ import type { Origins } from '../tasks/runner.ts';
 import type { Rights } from '../tasks/spec.ts';
 import type { Task } from '../tasks/task.ts';
 import { runPrompt } from './acp-turn.ts';
+import { withAttachments } from './attachments.ts';
 import { runCommand } from './command-turn.ts';
 import { Desk } from './desk.ts';
 import type { Execution } from './execution.ts';
@@ -131,7 +132,7 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
     await runSetup(turn, (args) =>
       parts.pool.spawn({ ...launch, command: 'sh', args, cwd: site.root }, control.signal, true),
     );
-    await (agent.mode === 'command' ? runCommand(turn) : runPrompt(turn));
+    await withAttachments(turn, scope.agentHome, agent.mode === 'command' ? runCommand : runPrompt);
     control.signal.throwIfAborted();
   } finally {
     clearTimeout(deadline);

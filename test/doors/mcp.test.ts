@@ -177,7 +177,7 @@ test('the official client drives `a2a-mesh mcp` through a delegation that outlas
     (await client.listTools()).tools.map(({ name }) => name),
     ['list_agents', 'delegate', 'wait', 'cancel', 'tell'],
   );
-  assert.equal(JSON.parse(await call('list_agents', {}))[0].address, 'bot@b');
+  assert.equal(JSON.parse(await call('list_agents', {})).agents[0].address, 'bot@b');
 
   const { task } = JSON.parse(
     await call('delegate', { agent: 'bot', prompt: script({ ask: 'make' }, { shell: 'printf " theirs" >> file' }) }),

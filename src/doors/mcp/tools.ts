@@ -103,7 +103,8 @@ export function meshServer(tools: MeshTools): McpServer {
   server.registerTool(
     'list_agents',
     { description: "Lists the coding agents on all of this person's machines.", annotations: { readOnlyHint: true } },
-    () => answer(tools.agents()),
+    // Gemini fails on a result that is a bare array.
+    () => answer(tools.agents().then((agents) => ({ agents }))),
   );
   server.registerTool(
     'delegate',
