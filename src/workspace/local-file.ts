@@ -1,12 +1,15 @@
 // Looks at one path in the user's tree, as git would see it.
 import { constants, type Stats } from 'node:fs';
 import { open, readlink } from 'node:fs/promises';
+import { deflateRawSync } from 'node:zlib';
 import { type Entry, EXECUTABLE, REGULAR, SYMLINK } from './changes.ts';
 import { statInside } from './disk.ts';
 import { onDisk } from './paths.ts';
 import type { Store } from './store.ts';
 
 const CHUNK = 1 << 20;
+const SAMPLE = 32_768;
+const READ_ONLY = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK;
 
 export interface LocalFile {
   /** Null unless there is a file or a symlink. */
@@ -16,8 +19,15 @@ export interface LocalFile {
 }
 
 export async function* contentOf(root: string, path: string, size: number): AsyncGenerator<Buffer> {
-  const file = await open(onDisk(root, path), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  const file = await open(onDisk(root, path), READ_ONLY);
   yield* file.createReadStream({ highWaterMark: Math.min(size + 1, CHUNK) });
+}
+
+/** Judges by the middle of the file. */
+export async function isIncompressible(path: Buffer, size: number): Promise<boolean> {
+  const file = await open(path, READ_ONLY);
+  const { buffer } = await file.read(Buffer.alloc(SAMPLE), 0, SAMPLE, Math.floor(size / 2)).finally(() => file.close());
+  return deflateRawSync(buffer, { level: 1 }).length > SAMPLE * 0.95;
 }
 
 /** Hashes without storing, since the file may be a secret. */

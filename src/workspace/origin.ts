@@ -27,7 +27,7 @@ import { bytesOf, textOf } from './paths.ts';
 import { Queues, together } from './queues.ts';
 import { checkTotals } from './quota.ts';
 import { mergeAcrossRenames } from './renames.ts';
-import { refuseNewRepository, review } from './review.ts';
+import { refuseNewRepository, review, surroundingsOf } from './review.ts';
 import { capture, importHistory } from './snapshot.ts';
 import { storeStaged } from './staged.ts';
 import { holdingsOf, keyOf, type Store, Stores } from './store.ts';
@@ -64,12 +64,11 @@ export class OriginTrees {
     return this.#exclusively(project, store, async () => {
       const nodeHome = await realPathOf(this.options.nodeHome);
       const selection = new Selection(root, include, nodeHome, limits);
-      const facts = await factsOf(tree);
-      await importHistory(store, tree, facts);
-      const source = { ...tree, hasHistory: facts.history.length > 0 };
-      const [{ tree: id, files, bytes, heldBack }, staged] = await together(
-        capture(store, source, selection, nodeHome, limits),
-        storeStaged(store, tree, facts),
+      const imported = factsOf(tree).then((facts) => importHistory(store, tree, facts).then(() => facts));
+      const [facts, staged, { tree: id, files, bytes, heldBack }] = await together(
+        imported,
+        imported.then((known) => storeStaged(store, tree, known)),
+        capture(store, tree, selection, nodeHome, limits, imported),
       );
       const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
       checkTotals(totals, limits);
@@ -159,10 +158,13 @@ export class OriginTrees {
     return this.#exclusively(manifest.project, store, async () => {
       const earlier = await appliedBy(store, sent.task);
       if (earlier) return { conflicts: earlier.conflicts.map(textOf) };
-      const changes = await changesOf(store, sent, result);
+      const [changes, surroundings] = await together(
+        changesOf(store, sent, result),
+        reviewed ? Promise.resolve(undefined) : surroundingsOf(sent),
+      );
       const merge = await this.#merge(store, sent, changes, markers);
       // After a rename, a step may write where the result does not.
-      if (!reviewed) await review(store, sent, result, [...changes, ...merge.steps]);
+      if (surroundings) await review(store, sent, result, [...changes, ...merge.steps], surroundings);
       if (merge.conflicts.length > 0 && !markers) {
         throw conflictError(merge.conflicts, 'Use `apply --markers` to settle it by hand, or `apply --branch NAME`.');
       }
@@ -233,7 +235,7 @@ export class OriginTrees {
     const usersChanges = async (): Promise<Change[]> => {
       const tree = await this.locate(root, root);
       const nothing = new Selection(root, [], nodeHome, limits);
-      const now = tree && (await capture(store, { ...tree, hasHistory: false }, nothing, nodeHome, limits));
+      const now = tree && (await capture(store, tree, nothing, nodeHome, limits));
       return now ? changesBetween(store.git, manifest.base, now.tree) : [];
     };
     const options = { store, root, barred: bytesOf(relative(root, nodeHome)), markers };

@@ -63,10 +63,25 @@ function hold(reason: string): MeshError {
   );
 }
 
-export async function review(store: Store, { root, manifest }: Sent, result: Result, changes: Change[]): Promise<void> {
-  if (result.stashed) throw hold('the agent left changes in `git stash`, and your uncommitted work may be among them');
+interface Surroundings {
+  branch: string | null;
+  hooks: string[];
+}
+
+export async function surroundingsOf({ root, manifest }: Sent): Promise<Surroundings> {
   const wasRepository = manifest.branch !== null || manifest.history.length > 0;
   const [branch, hooks] = await Promise.all([wasRepository ? branchOf(root) : null, hookPaths(root)]);
+  return { branch, hooks };
+}
+
+export async function review(
+  store: Store,
+  { root, manifest }: Sent,
+  result: Result,
+  changes: Change[],
+  { branch, hooks }: Surroundings,
+): Promise<void> {
+  if (result.stashed) throw hold('the agent left changes in `git stash`, and your uncommitted work may be among them');
   if (branch !== manifest.branch) {
     const describe = (name: string | null): string => (name === null ? 'a detached HEAD' : `branch ${name}`);
     throw hold(`it was made on ${describe(manifest.branch)} and you are now on ${describe(branch)}`);

@@ -5,14 +5,17 @@ import type { Limits } from '../config/schema.ts';
 import { pacer, statOf, unlock } from './disk.ts';
 import { type Git, gitFailure, gitMinorVersion } from './git.ts';
 import { IndexListing, Spool } from './listing.ts';
+import { isIncompressible } from './local-file.ts';
 import { bytesOf, named, onDisk } from './paths.ts';
 import { checkTotals, type Totals } from './quota.ts';
 import type { Store } from './store.ts';
+import { Touched } from './touched.ts';
 
 /** From this many changed files, one pack is cheaper than an object file for each. */
 const BULK_FILES = 200;
 /** Older versions would write a pack for each file. */
 const BULK_SINCE_MINOR = 38;
+const LARGE_FILE = 8 << 20;
 
 export interface ScanOptions {
   store: Store;
@@ -29,15 +32,23 @@ export class Scan {
   readonly #indexed: IndexListing;
   readonly #gone: Spool;
   readonly #changed: Spool;
+  readonly #touched: Touched | undefined;
   #files = 0;
   #inHistory = 0;
 
   constructor(private readonly options: ScanOptions) {
     const { store, root, index, scratch } = options;
-    this.git = store.git.inTree(root, index);
+    // A slot's scan uses its index once, so only the objects need reach the disk.
+    this.git = (options.isSlot ? store.git.with({}, 'core.fsync=loose-object') : store.git).inTree(root, index);
     this.#indexed = new IndexListing(index, store.idLength);
     this.#gone = new Spool(join(scratch, 'gone'));
     this.#changed = new Spool(join(scratch, 'changed'));
+    if (this.#indexed.path !== undefined) this.#touched = new Touched(this.git, join(scratch, 'touched'));
+  }
+
+  /** Call this on removing a FIFO, which git may have opened. */
+  async restart(): Promise<void> {
+    await this.#touched?.stop();
   }
 
   /** Takes the tree's files in git's order. One is left out unless `admit` agrees, which is told its date in the index. */
@@ -61,16 +72,19 @@ export class Scan {
     try {
       await walk();
       for (; indexed.path !== undefined; indexed.advance()) this.#gone.add(indexed.path);
+    } catch (error) {
+      await this.restart();
+      throw error;
     } finally {
       indexed.close();
     }
     // These go first: git dies on an entry that is now a directory, a FIFO or beyond a symlink.
-    if (this.#gone.count > 0)
+    if (this.#gone.count > 0) {
+      await this.restart();
       await this.git.run(['update-index', '-z', '--force-remove', '--stdin'], this.#gone.bytes());
-    if (this.#files > this.#changed.count) {
-      for await (const paths of this.git.records(['diff-files', '-z', '--name-only'])) {
-        for (const path of paths) this.#changed.add(path);
-      }
+    }
+    for await (const paths of (await this.#touched?.batches()) ?? []) {
+      for (const path of paths) this.#changed.add(path);
     }
     if (this.#changed.count > 0) await this.#store();
     const totals = await totalsOf(index, store);
@@ -82,12 +96,14 @@ export class Scan {
     const { root, limits, isSlot } = this.options;
     const pace = pacer();
     let bytes = 0;
+    let dense = 0;
     for await (const paths of this.#changed.batches()) {
       for (const path of paths) {
         const file = onDisk(root, path);
         const stat = statOf(file);
         bytes += stat?.size ?? 0;
         if (isSlot && stat && !(stat.mode & 0o400)) await unlock(file, stat);
+        if (stat?.isFile() && stat.size > LARGE_FILE && (await isIncompressible(file, stat.size))) dense += stat.size;
       }
       checkTotals({ files: 0, bytes }, limits);
       await pace();
@@ -95,7 +111,8 @@ export class Scan {
     // Writing straight to a pack compresses even the files that turn out to be stored already.
     const how = this.#inHistory > this.#changed.count * 0.8 ? 'core.fsyncMethod=batch' : 'core.bigFileThreshold=1';
     const isBulk = this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
-    const git = isBulk ? this.git.with({}, how) : this.git;
+    // Deflating video or a model's weights gains nothing, and is most of the cost of sending them.
+    const git = this.git.with({}, ...(isBulk ? [how] : []), ...(dense > bytes * 0.9 ? ['core.compression=0'] : []));
     const command = ['update-index', '-z', '--add', '--remove', '--replace', '--stdin'];
     const { code, complaint } = await git.attempt(command, this.#changed.bytes());
     if (code !== 0) throw gitFailure(command, complaint);

@@ -116,14 +116,14 @@ export class SlotTree {
       await link(this.index, index);
       const scan = new Scan({ store, root: slot.tree, index, scratch, limits, isSlot: true });
       const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
-      await scan.run(() => this.#walk({ file: (path) => scan.add(path), ignored }));
+      await scan.run(() => this.#walk({ file: (path) => scan.add(path), ignored }, () => scan.restart()));
       const covered = await this.covered(snapshot);
       if (covered.length > 0) await indexChanges(scan.git, reversed(covered));
       return scan.git.line(['write-tree']);
     });
   }
 
-  #walk(visitor: Omit<Visitor, 'barred' | 'special'>): Promise<void> {
+  #walk(visitor: Omit<Visitor, 'barred' | 'special'>, onRemoval?: () => Promise<void>): Promise<void> {
     const { tree } = this.slot;
     const scope = {
       prefix: '',
@@ -134,7 +134,11 @@ export class SlotTree {
       ...visitor,
       barred: new Set(this.#mounts),
       // Git opens these two. Any other may be a socket that a warm process still needs.
-      special: async (path) => (/^\.git(ignore|attributes)$/i.test(nameOf(path)) ? removeAll(tree, path) : undefined),
+      async special(path) {
+        if (!/^\.git(ignore|attributes)$/i.test(nameOf(path))) return;
+        await removeAll(tree, path);
+        await onRemoval?.();
+      },
       enter: unlock,
     });
   }

@@ -39,12 +39,14 @@ export interface Capture extends Totals {
   heldBack: string[];
 }
 
+/** Hashing waits for `imported`, since it then has little to store. */
 export function capture(
   store: Store,
-  { root, kind, hasHistory }: Tree & { hasHistory: boolean },
+  { root, kind }: Tree,
   selection: Selection,
   nodeHome: string,
   limits: Limits,
+  imported?: Promise<unknown>,
 ): Promise<Capture> {
   return withScratch(store.directory, async (scratch) => {
     const scan = new Scan({ store, root, index: join(store.directory, 'index'), scratch, limits, isSlot: false });
@@ -56,7 +58,7 @@ export function capture(
     const visitor: Visitor = {
       barred: new Set([bytesOf(relative(root, nodeHome))]),
       file(path, tracked) {
-        if (tracked) scan.add(path, undefined, hasHistory && !path.startsWith(lastNested));
+        if (tracked) scan.add(path, undefined, kind === 'repository' && !path.startsWith(lastNested));
         else if (isNamedLikeCredential(path)) secrets.push(path);
         else scan.add(path, admit);
       },
@@ -82,6 +84,7 @@ export function capture(
             ? { prefix: '', tracked: new PathListing(), rules: new IgnoreRules(scan.git) }
             : await scopeOf(Git.users(root), '', join(scratch, 'tracked'));
         await walk(root, scope, visitor);
+        await imported;
       })
       .catch((error: unknown) => {
         if (errnoOf(error) !== 'EACCES') throw error;

@@ -232,4 +232,13 @@ test(
   { timeout: 180_000 },
 );
 
+test('edits are collected from directories that the agent locked, or where it left a FIFO that git reads', async () => {
+  const root = repository({ 'dir/a': 'a\n', z: 'z\n' });
+  const { run, newSlot } = ends();
+  const slot = newSlot();
+  for (const trap of ['chmod 0 dir', 'chmod 0 .', 'mkfifo .gitattributes dir/.gitattributes']) {
+    assert.deepEqual(changed(await run(root, `echo b > dir/a; ${trap}`, { slot })), ['modified dir/a'], trap);
+  }
+});
+
 test.run();

@@ -25,6 +25,14 @@ test(
   SLOW,
 );
 
+test('a large file that compresses crosses the wire compressed', async () => {
+  const root = repository({ a: 'a' });
+  sh(root, 'seq 2000000 > table');
+  const { run, wire } = ends();
+  await run(root, `cmp table ${root}/table`);
+  assert.ok(wire.bytes < 7_000_000, `${wire.bytes} bytes of 14,888,896`);
+});
+
 /** Passes connections on to `port`, counting the bytes in both directions. */
 async function countingProxy(port) {
   const proxy = { bytes: 0, port: 0 };
