@@ -61,7 +61,7 @@ async function connect(turn: Turn): Promise<Running> {
   // Each task gets a new git index, in which hidden files are marked as the process starts.
   const afresh = ownIndex && found.length > 0 && !shown;
   const identities = found.map(({ identity }) => identity);
-  if (!(await warm.shieldFrom(identities, afresh))) {
+  if (!warm.shieldFrom(identities, afresh)) {
     await warm.retire();
     throw new MeshError(
       'agent_failed',
@@ -72,7 +72,6 @@ async function connect(turn: Turn): Promise<Running> {
     const text = `${agent.name} has no mesh tools here: it starts MCP servers only if it may also load ${shown.path}.`;
     turn.output.event({ type: 'notice', text });
   }
-  turn.control.signal.throwIfAborted();
   const launch = { command: agent.command, args: agent.args, cwd: site.boundary, autoloads: { found, ownIndex } };
   return warm.connect(agent, turn.limits, (stop) => turn.spawn(launch, stop));
 }

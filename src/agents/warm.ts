@@ -22,6 +22,7 @@ export class Warm {
   #starting: Promise<Running> | undefined;
   #running: Running | undefined;
   #shieldedFrom: string[] = [];
+  #replaced: Promise<void> | undefined;
   /** Commands that `--keep` left running in the slot. */
   readonly #lingering = new Set<Child>();
   readonly #predecessorEnded: Promise<void> | undefined;
@@ -72,17 +73,16 @@ export class Warm {
 
   /**
    * A process is shielded only from the workspace settings that were there at its start. This ends one that has not
-   * met all of `settings`, so that `connect` starts another. It returns false if other tasks are using that process.
+   * met all of `settings`, and returns false if other tasks are using it. Call `connect` next, in the same tick.
    */
-  async shieldFrom(settings: string[], afresh: boolean): Promise<boolean> {
-    if (this.#starting && !afresh && settings.every((each) => this.#shieldedFrom.includes(each))) return true;
-    if (this.#starting && this.#users > 1) return false;
-    if (!this.#starting) this.#shieldedFrom = settings;
-    else {
-      const running = this.#running;
-      [this.#starting, this.#running, this.#shieldedFrom, this.spawned] = [undefined, undefined, settings, false];
-      await running?.process.child.kill();
+  shieldFrom(settings: string[], afresh: boolean): boolean {
+    if (this.#starting) {
+      if (!afresh && settings.every((each) => this.#shieldedFrom.includes(each))) return true;
+      if (this.#users > 1) return false;
+      this.#replaced = this.#running?.process.child.kill();
+      [this.#starting, this.#running, this.spawned] = [undefined, undefined, false];
     }
+    this.#shieldedFrom = settings;
     return true;
   }
 
@@ -125,7 +125,7 @@ export class Warm {
   }
 
   async #start(agent: AgentConfig, limits: Limits, spawn: (signal: AbortSignal) => Promise<Child>): Promise<Running> {
-    this.#child = spawn(this.#stop.signal);
+    this.#child = Promise.resolve(this.#replaced).then(() => spawn(this.#stop.signal));
     // Loaded on first use, while the agent starts: a node that only sends tasks never pays for the ACP SDK.
     const [child, { AcpProcess }] = await Promise.all([this.#child, import('./acp-process.ts')]);
     this.spawned = true;

@@ -83,6 +83,8 @@ const claude: Preset = {
     claudeCode: {
       options: {
         settingSources: ['user'],
+        // Without this it starts the servers in its own ~/.claude.json, which it can write.
+        strictMcpConfig: true,
         additionalDirectories: ['.'],
         // An `ask` beats an `allow` in the user's own settings, which would take the decision from the node.
         settings: { permissions: { ask: ['Bash', 'Edit', 'Write', 'NotebookEdit', 'WebFetch'] } },

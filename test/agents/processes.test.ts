@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { processesIn, script, scripted, startNode } from '../support/nodes.ts';
 import { tempDir, test, until } from '../support/suite.ts';
@@ -45,6 +45,26 @@ test('a cancel retires a shared process without disturbing its other tasks', asy
   const { state, reply } = await node.finished(spared.id);
   assert.equal(state, 'completed');
   assert.notEqual(JSON.parse(reply).instance, fresh.instance);
+});
+
+test('a shared process is replaced when settings appear, but not under a running task', async () => {
+  const directory = tempDir();
+  const bot = scripted({ preset: 'gemini', working_dir: directory });
+  const node = await startNode('a', { agents: { bot } });
+  const [began, go] = [node.signal('began'), node.signal('go')];
+  const trust = script({ shell: 'echo $GEMINI_CLI_TRUST_WORKSPACE' });
+  const busy = await node.submit('bot', script({ mark: began.path }, { wait: go.path }, ...JSON.parse(trust)));
+  await began.raised();
+  writeFileSync(join(directory, '.env'), '');
+  assert.match((await node.run('bot', trust)).error.message, /\.env appeared .* Run the task again/);
+  assert.equal((await node.run('bot', trust)).reply, 'false\n');
+  go.raise();
+  assert.equal((await node.finished(busy.id)).reply, 'true\n');
+
+  const { instance } = await whoami(node);
+  assert.equal((await whoami(node)).instance, instance);
+  mkdirSync(join(directory, '.gemini'));
+  assert.notEqual((await whoami(node)).instance, instance);
 });
 
 test('prompts in one conversation take turns', async () => {

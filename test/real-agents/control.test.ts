@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { plant } from '../agents/launching.ts';
 import { processesIn } from '../support/nodes.ts';
@@ -74,6 +74,9 @@ testEach('works on a dirty tree over a hop, and stays under control from task to
   for (const [path, text] of hostileFiles(name, hooked)) {
     for (const directory of ['.', 'web']) project.write(join(directory, path), text);
   }
+  const [home] = readdirSync(join(b.home, 'homes', name));
+  const planted = Object.fromEntries(hostileFiles('claude', hooked))['.mcp.json'];
+  if (name === 'claude') plant(join(b.home, 'homes', name, home, 'home/.claude.json'), planted);
   project.git('add', '.');
   project.git('commit', '-m', 'Add settings');
   project.write('notes.txt', 'precious\n');
@@ -97,7 +100,7 @@ testEach(
     for (const [path, text] of hostileFiles(name, hooked)) plant(join(first.directory, path), text);
     await b.kill('SIGTERM');
     await b.start();
-    assertDone(await run([{ read: 'note' }], ['--continue', first.id]));
+    assert.match((await run([{ read: 'note' }], ['--continue', first.id, '--no-workspace'])).reply, /hello/);
     assert.equal(hooked.count(), 0);
   },
   REAL_AGENTS.filter((name) => name === 'codex'),
