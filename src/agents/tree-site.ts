@@ -1,10 +1,11 @@
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
+import { z } from 'zod';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { ProjectConfig } from '../config/schema.ts';
 import { receivedOf } from '../tasks/received.ts';
 import type { Task } from '../tasks/task.ts';
-import { unlessAbsent } from '../workspace/disk.ts';
+import { readJson, replaceFile } from '../workspace/disk.ts';
 import type { ExecutorTrees } from '../workspace/executor.ts';
 import { writtenSince } from '../workspace/slot-files.ts';
 import type { Site } from './site.ts';
@@ -17,15 +18,16 @@ export interface TreeParts {
   kept: string;
 }
 
+/** What the last setup that succeeded in a slot was run from, and what it made at the top of the tree. */
+const stampSchema = z.object({ recipe: z.string(), made: z.array(z.string()) });
+
 /** A slot that holds the origin's working tree. */
 export function treeSite(task: Task, project: string, held: HeldSlot, { trees, projects, kept }: TreeParts): Site {
   const received = receivedOf(task);
   const settings = Object.hasOwn(projects, received.manifest.name) ? projects[received.manifest.name] : undefined;
   const mounts = Object.entries(settings?.mounts ?? {});
   const slot = { tree: held.tree, state: held.state, mounts: mounts.map(([path]) => path) };
-  // What the last setup that succeeded here was run from.
-  const stamp = join(held.state, 'setup');
-  const readStamp = (): Promise<string | undefined> => readFile(stamp, 'utf8').catch(unlessAbsent);
+  const stamp = join(held.state, 'setup.json');
   const recipeOf = async (commit: string): Promise<string> =>
     JSON.stringify([settings?.setup, await trees.lockfiles(received, commit)]);
   return {
@@ -52,18 +54,22 @@ export function treeSite(task: Task, project: string, held: HeldSlot, { trees, p
     async setUp(run): Promise<void> {
       if (!settings?.setup) return;
       const recipe = await recipeOf(received.manifest.snapshot);
-      if (recipe === (await readStamp())) return;
-      await rm(stamp, { force: true });
+      const last = await readJson(stamp, stampSchema);
+      const before = await readdir(held.tree);
+      if (last?.recipe === recipe && last.made.every((name) => before.includes(name))) return;
+      await replaceFile(stamp, JSON.stringify({ recipe: '', made: last?.made ?? [] }));
       await run(settings.setup);
-      await writeFile(stamp, recipe);
+      const made = (await readdir(held.tree)).filter((name) => !before.includes(name) || last?.made.includes(name));
+      await replaceFile(stamp, JSON.stringify({ recipe, made }));
     },
     async close(): ReturnType<Site['close']> {
       try {
         const ignored: string[] = [];
         const result = (await trees.collect(received, slot, (path) => ignored.push(path))) ?? undefined;
         // The agent may have installed from lockfiles of its own, which the next task need not have.
-        if (result && settings?.setup && (await recipeOf(result.commit)) !== (await readStamp()))
-          await rm(stamp, { force: true });
+        const last = result && settings?.setup ? await readJson(stamp, stampSchema) : undefined;
+        if (result && last && last.recipe !== (await recipeOf(result.commit)))
+          await replaceFile(stamp, JSON.stringify({ ...last, recipe: '' }));
         return { result, outputs: await writtenSince(held.tree, ignored, task.progress.started?.at ?? Date.now()) };
       } catch (error) {
         const { code, message } = failureOf(error);

@@ -26,6 +26,7 @@ test('setup runs in a new slot and when a lockfile changes, with its output show
   app.write('lib/uv.lock', '1');
   assert.deepEqual(await run({ shell: 'printf 2 | tee deps > lib/uv.lock' }), [0, '1', 'installing 1 for me']);
   await node.cli(['undo', 'last'], app);
+  assert.deepEqual(await run({ shell: 'rm deps' }), [0, '1', 'installing 1 for me']);
   assert.deepEqual(await run(), [0, '1', 'installing 1 for me']);
 });
 

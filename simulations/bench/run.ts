@@ -1,0 +1,13 @@
+// npm run bench -- [names]. Each target is a ratio to a baseline that is measured in the same run.
+import { loadavg } from 'node:os';
+import { withCleanUp } from '../../test/support/suite.ts';
+import * as tasks from './tasks.ts';
+import * as trees from './trees.ts';
+
+const BENCHMARKS = { ...tasks, ...trees };
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown) throw new Error(`There is no benchmark ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}.`);
+
+console.log(`The load average is ${loadavg()[0].toFixed(1)}. Ratios mean little unless the machine is otherwise idle.`);
+for (const name of names) await withCleanUp(BENCHMARKS[name]);
