@@ -22,6 +22,6 @@ export interface Site {
   /** Saves what the agent did, whether or not it succeeded. */
   close(succeeded: boolean, signal: AbortSignal): Promise<Pick<Ending, 'result' | 'outputs'> & { notice?: string }>;
   /** Called when no session uses the directory any more. */
-  tidy?(): void;
+  tidy?: (() => void) | undefined;
   release(): void;
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, rmdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { realpath, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { MeshError } from '../base/errors.ts';
@@ -8,6 +8,7 @@ import { receivedOf } from '../tasks/received.ts';
 import type { Facts, Task } from '../tasks/task.ts';
 import { type ArchiveParts, archiveSite, keptArchive } from './archive-site.ts';
 import type { Assignee } from './inheritance.ts';
+import { Scratch } from './scratch.ts';
 import type { Site } from './site.ts';
 import type { Slots } from './slots.ts';
 import { type TreeParts, treeSite } from './tree-site.ts';
@@ -24,6 +25,8 @@ const folderOf = (task: Task): string => task.spec.tree?.name ?? 'workspace';
 
 /** Finds each task its site: a slot if it brings files, else the directory of its agent's shared process. */
 export class Sites {
+  readonly #scratch = new Scratch();
+
   constructor(private readonly parts: SitesParts) {}
 
   /** Where this task's conversation last ran on this node. */
@@ -96,7 +99,7 @@ export class Sites {
   }
 
   #sharedSite({ spec }: Task, variant: string, workingDirectory: string | undefined, scratch: string): Site {
-    const { agent } = spec;
+    const [{ agent }, directories] = [spec, this.#scratch];
     const root = workingDirectory ?? join(this.parts.scratch, scratch);
     const boundary = workingDirectory ?? dirname(root);
     return {
@@ -107,7 +110,7 @@ export class Sites {
       root,
       launch: { project: `shared${variant}`, readable: [], mounts: [], env: {} },
       async open(): Promise<string> {
-        if (!workingDirectory) mkdirSync(root, { recursive: true });
+        if (!workingDirectory) directories.use(root);
         else if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
           throw new MeshError(
             'bad_config',
@@ -117,13 +120,7 @@ export class Sites {
         return root;
       },
       close: async () => ({}),
-      tidy(): void {
-        try {
-          if (!workingDirectory) rmdirSync(root);
-        } catch {
-          // It holds the agent's files, which stay for as long as the task is kept.
-        }
-      },
+      tidy: workingDirectory ? undefined : () => directories.release(root),
       release: () => undefined,
     };
   }
