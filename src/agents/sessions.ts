@@ -42,7 +42,9 @@ export class Sessions {
     const { task, cwd, agent, site } = turn;
     const idle = this.#idle.get(task.conversation);
     if (idle && idle.cwd !== cwd) this.#close(idle);
-    const reusable = idle?.cwd === cwd ? idle : undefined;
+    // The directory stays in use, so it is not tidied.
+    else if (idle && task.facts.afresh) this.#close({ ...idle, onClose: undefined });
+    const reusable = this.#idle.get(task.conversation);
     // opencode keeps the first session's servers for all sessions in a directory, so those in a slot share a credential.
     const credential = reusable?.credential ?? (site.exclusive ? this.#slotCredential : newCredential());
     const mcpServers = agent.mesh_tools ? [turn.tools.open(credential, this.process.capabilities)] : [];

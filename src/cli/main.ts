@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // The `a2a-mesh` command: a client of the operator API. Only `up` loads the node itself.
 import { CommanderError } from 'commander';
-import { errnoOf, type Failure, failureOf } from '../base/errors.ts';
+import { errnoOf, type Failure, failureOf, MeshError } from '../base/errors.ts';
 import { EXIT, exitCodeOf } from './command.ts';
 import { createProgram } from './program.ts';
 import { printJson, say } from './terminal.ts';
@@ -10,13 +10,21 @@ import { printJson, say } from './terminal.ts';
 process.stdout.on('error', (error) => process.exit(errnoOf(error) === 'EPIPE' ? EXIT.done : EXIT.failed));
 process.stderr.on('error', () => undefined);
 
+function explained(error: unknown): unknown {
+  if ((error as NodeJS.ErrnoException).syscall !== 'uv_cwd') return error;
+  return new MeshError(
+    'bad_request',
+    'The directory that you are in no longer exists. `cd` to the project and try again.',
+  );
+}
+
 try {
   await createProgram().parseAsync();
 } catch (error) {
   // Commander has already printed its own complaints, and its help.
   const isUsage = error instanceof CommanderError;
   if (!isUsage || error.exitCode !== 0) {
-    const failure: Failure = isUsage ? { code: 'bad_request', message: error.message } : failureOf(error);
+    const failure: Failure = isUsage ? { code: 'bad_request', message: error.message } : failureOf(explained(error));
     if (process.argv.find((word) => word === '--json' || word === '--') === '--json') printJson({ error: failure });
     else if (!isUsage) say(`a2a-mesh: ${failure.message}`);
     process.exitCode = exitCodeOf(failure);

@@ -12,7 +12,7 @@ export function some(items: string[]): string[] {
   return more > 0 ? [...items.slice(0, MOST_FILES_LISTED), `and ${more} more`] : items;
 }
 
-export function describeChanges({ id, changes, parent }: TaskView): string[] {
+function describeFiles({ id, changes, parent }: TaskView): string[] {
   if (!changes) return [];
   const files = changes.files.map(({ path, change, insertions, deletions }) => {
     const size = insertions === null ? 'binary' : `+${insertions} -${deletions}`;
@@ -26,10 +26,18 @@ export function describeChanges({ id, changes, parent }: TaskView): string[] {
     undone: `Changes to ${count} were undone. \`a2a-mesh apply ${name}\` brings them back.`,
     discarded: `Changes to ${count} were discarded.`,
   };
-  if (files.length === 0)
-    return ['The agent made commits but changed no file. `a2a-mesh apply --branch NAME` takes them.'];
-  const toParent = `Changes to ${count} were ${changes.status === 'applied' ? '' : 'not '}merged into task ${shortId(parent ?? '')}.`;
+
+  const toParent = `Changes to ${count} were ${changes.status === 'applied' ? '' : 'not '}merged. This is a subtask of ${shortId(parent ?? '')}.`;
   return [...some(files).map((line) => `  ${line}`), parent ? toParent : summary[changes.status]];
+}
+
+function describeCommits({ id, commits }: TaskView): string[] {
+  if (commits.dropped) return [`The agent's commits were left out (${oneLine(commits.dropped)}). Its files came home.`];
+  return commits.made ? [`The agent made commits. \`a2a-mesh apply ${shortId(id)} --branch NAME\` keeps them.`] : [];
+}
+
+export function describeChanges(task: TaskView): string[] {
+  return task.changes?.files.length ? [...describeFiles(task), ...describeCommits(task)] : describeCommits(task);
 }
 
 export function describeOutputs({ id, node, outputs, kept }: TaskView, most: number): string[] {

@@ -172,7 +172,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     }),
     ...collabRoutes({ ...work, limits }),
     ...mcpRoutes(work.access, work, limits),
-    ...openAiRoutes({ service, limits }),
+    ...openAiRoutes({ service, journal, limits }),
     ...mesh.routes,
   ];
   const operator = (request: IncomingMessage): boolean =>

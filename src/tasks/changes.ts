@@ -33,13 +33,6 @@ function resultOf(task: Task): Result {
   throw new MeshError('bad_request', `Task ${task.id} ${why}.`);
 }
 
-/** A subtask's tree is its parent's slot, where the user's git must never run. */
-function ofUsersTree(task: Task): Task {
-  if (task.facts.parent === undefined) return task;
-  const next = `Use that task's changes, or \`a2a-mesh diff ${task.id.slice(0, 8)}\` for these as a patch`;
-  throw new MeshError('bad_request', `This is a subtask of ${task.facts.parent}. ${next}.`);
-}
-
 /** Shows a transfer's progress as what the task is waiting for. */
 function metered(task: Task, source: Readable, what: string): Readable {
   let bytes = 0;
@@ -108,6 +101,7 @@ export class Changes {
     return this.#change(subtask, ['waiting', 'conflict'], async (sent, result) => {
       await this.trees.apply({ ...sent, root }, result, { reviewed: true });
       this.#mark(subtask, 'applied');
+      subtask.note({ appliedWith: subtask.facts.parent });
     });
   }
 
@@ -132,13 +126,14 @@ export class Changes {
 
   /** Returns the paths that were given conflict markers. */
   apply(task: Task, options: ApplyOptions): Promise<string[]> {
-    return this.#change(ofUsersTree(task), ['waiting', 'conflict', 'undone'], async (sent, result) => {
+    const root = this.#usersTreeOf(task);
+    return this.#change(task, ['waiting', 'conflict', 'undone'], async (sent, result) => {
       try {
         // If the result that it was built on has come home since, only what this task added is left to apply.
         const base =
           this.#baseOf(task)?.facts.changes?.status === 'applied' ? sent.manifest.snapshot : sent.manifest.base;
         const { conflicts } = await this.trees.apply(
-          { ...sent, manifest: { ...sent.manifest, base } },
+          { ...sent, root, manifest: { ...sent.manifest, base } },
           result,
           options,
         );
@@ -152,18 +147,20 @@ export class Changes {
   }
 
   undo(task: Task): Promise<void> {
-    return this.#change(ofUsersTree(task), ['applied'], async (sent, result) => {
+    const root = this.#usersTreeOf(task);
+    return this.#change(task, ['applied'], async (sent, result) => {
       const { appliedWith } = task.facts;
       if (appliedWith)
         throw new MeshError('bad_request', `These changes came with task ${appliedWith}. Undo that one.`);
-      await this.trees.undo(sent, result);
+      await this.trees.undo({ ...sent, root }, result);
       this.#mark(task, 'undone');
     });
   }
 
   branch(task: Task, name: string): Promise<void> {
     const from: ChangeStatus[] = ['waiting', 'conflict', 'undone', 'applied'];
-    return this.#change(ofUsersTree(task), from, (sent, result) => this.trees.branch(sent, result, name));
+    const root = this.#usersTreeOf(task);
+    return this.#change(task, from, (sent, result) => this.trees.branch({ ...sent, root }, result, name));
   }
 
   discard(task: Task): Promise<void> {
@@ -201,6 +198,16 @@ export class Changes {
       await task.durable();
       this.#busy.delete(task.id);
     }
+  }
+
+  /** A subtask's own tree is its parent's slot, where the user's git must never run. It has the topmost task's instead. */
+  #usersTreeOf(task: Task): string {
+    resultOf(task);
+    let top: Task | undefined = task;
+    while (top?.facts.parent !== undefined) top = this.journal.find(top.facts.parent);
+    if (top === task || (top?.askedHere && top.closed)) return sentOf(top).root;
+    const next = `Use that task's changes, or \`a2a-mesh diff ${task.id.slice(0, 8)}\` for these as a patch`;
+    throw new MeshError('bad_request', `This is a subtask of ${task.facts.parent}. ${next}.`);
   }
 
   #baseOf({ facts }: Task): Task | undefined {

@@ -87,11 +87,11 @@ export class Journal {
     return this.#first('request_key = ?', key);
   }
 
-  /** The latest task that took the tree at `root`, or with null the latest that this node's operator asked for. */
+  /** The latest task but a beat that took the tree at `root`, or with null the latest that this node's operator asked for. */
   latest(root: string | null): Task | undefined {
     return root === null
       ? this.#first("origin = ? AND spec ->> 'door' = 'operator' ORDER BY row DESC", this.self)
-      : this.#first('root = ? ORDER BY row DESC', root);
+      : this.#first("root = ? AND spec ->> 'door' != 'heartbeat' ORDER BY row DESC", root);
   }
 
   /** A context's tasks from one origin and door, the latest first. */

@@ -17,6 +17,8 @@ export type TaskOptions = z.infer<typeof optionsSchema>;
 const patterns = z.array(z.string());
 const rightsSchema = z.object({
   mode: z.enum(PERMISSION_MODES),
+  /** The highest mode that `approve --rest` could give it. */
+  ceiling: z.enum(PERMISSION_MODES).optional(),
   trust: z.enum(TRUST_LEVELS),
   rules: z.object({ allow: patterns, ask: patterns, deny: patterns }),
 });
@@ -30,6 +32,10 @@ const lineageSchema = z.object({
   /** The places in queues that agents above it hold, each as a node's key and an agent's name. */
   holders: z.array(z.string()),
   rights: rightsSchema.optional(),
+  /** The key of the node where the topmost task was asked for, which is where its person is. */
+  home: z.string().optional(),
+  /** Under a heartbeat: it delegates no more once its subtasks have used this many tokens. */
+  tokens: z.number().optional(),
 });
 
 /** What the executor is asked to do, less the prompt. */

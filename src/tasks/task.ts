@@ -57,6 +57,10 @@ export interface Facts {
   pipeline?: boolean;
   /** For each race of a pipeline, the last step of the branch that won. */
   winners?: Record<string, string>;
+  /** For each `agent@*` step of a pipeline, the addresses that it came to. */
+  fanOuts?: Record<string, string[]>;
+  /** It stays in its conversation's directory, but the agent gets a new session. */
+  afresh?: boolean;
   slot?: string;
   scratch?: string;
   session?: string;

@@ -43,6 +43,8 @@ export interface TaskView {
   workspace: string | null;
   error: Failure | null;
   changes: NonNullable<Facts['changes']> | null;
+  /** Whether the agent committed, and why its commits were left out if they were. */
+  commits: { made: boolean; dropped: string | null };
   held_back: string[];
   approvals: ApprovalView[];
   denied: Denial[];
@@ -86,6 +88,7 @@ export function viewOf(task: Task): TaskView {
     workspace: task.record.root,
     error: ending?.error ?? null,
     changes: facts.changes ?? null,
+    commits: { made: Boolean(ending?.result?.tip), dropped: ending?.result?.dropped ?? null },
     held_back: facts.heldBack ?? [],
     approvals: finished ? [] : progress.approvals.map((approval) => approvalView(task, approval)),
     denied: progress.denied,
