@@ -1,22 +1,95 @@
 // OpenAI's API: each agent in the mesh is a model.
-import type { BodyLimits } from '../../net/http.ts';
-import type { Route } from '../../net/router.ts';
+import type { ServerResponse } from 'node:http';
+import { failureOf, MeshError } from '../../base/errors.ts';
+import { type BodyLimits, hangUpSignal, readJson, sendChunk, sendJson } from '../../net/http.ts';
+import type { Call, Route } from '../../net/router.ts';
 import type { Journal } from '../../tasks/journal.ts';
-import { addressOf } from '../../tasks/placement.ts';
+import { addressOf, matching, unknownAddress } from '../../tasks/placement.ts';
 import type { TaskService } from '../../tasks/service.ts';
+import { completionOf, framesOf } from './completion.ts';
+import { earlierAttempt, taskRequestOf } from './conversation.ts';
+import { type Refusal, refusalOf, refusalOfTask } from './errors.ts';
+import { type Chat, readChat } from './request.ts';
 
 export interface OpenAiParts {
   service: TaskService;
-  journal?: Journal;
+  journal: Journal;
   limits: BodyLimits;
 }
 
-export function openAiRoutes({ service }: OpenAiParts): Route[] {
+// Node's fetch gives up on a body that is silent for five minutes, and proxies sooner.
+const PING_MS = 15_000;
+
+const modelOf = (id: string, node: string): object => ({ id, object: 'model', created: 0, owned_by: node });
+
+function refuse(response: ServerResponse, { status, retry, body }: Refusal): void {
+  sendJson(response.setHeader('x-should-retry', String(retry)), body, status);
+}
+
+async function sendFrames(response: ServerResponse, pages: AsyncIterable<object[]>): Promise<void> {
+  response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' });
+  const ping = setInterval(() => response.writableNeedDrain || response.write(':\n\n'), PING_MS);
+  try {
+    for await (const frames of pages)
+      await sendChunk(response, frames.map((frame) => `data: ${JSON.stringify(frame)}\n\n`).join(''));
+    response.end('data: [DONE]\n\n');
+  } finally {
+    clearInterval(ping);
+  }
+}
+
+export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[] {
+  /** OpenAI's clients send a request again when it times out or loses its connection, where no header can stop them. */
+  function checkRetry({ request }: Call, chat: Chat): void {
+    const earlier = Number(request.headers['x-stainless-retry-count']) > 0 && earlierAttempt(journal, chat);
+    if (!earlier || earlier.state === 'rejected') return;
+    const next = `See \`a2a-mesh show ${earlier.id}\`. For long work, stream or raise the client's timeout`;
+    throw new MeshError('conflict', `This automatic retry could run the agent twice, so it was refused. ${next}.`);
+  }
+
+  async function complete(call: Call): Promise<void> {
+    const { request, response } = call;
+    const hungUp = hangUpSignal(response);
+    const chat = readChat(await readJson(request, limits));
+    checkRetry(call, chat);
+    const task = await service.submit(taskRequestOf(journal, chat));
+    response.setHeader('x-request-id', task.id);
+    if (chat.stream) await sendFrames(response, framesOf(task, chat.includeUsage, hungUp));
+    else await task.until(() => task.finished, { signal: hungUp });
+
+    if (!task.finished) await service.cancel(task);
+    else if (chat.stream) return;
+    else if (task.state === 'completed') sendJson(response, completionOf(task));
+    else refuse(response, refusalOfTask(task));
+  }
+
+  function model({ param }: Call): object {
+    const [offer] = matching(param, service.offers());
+    if (!offer) throw unknownAddress(param, service.offers());
+    return modelOf(param, offer.node);
+  }
+
   const models = (): object => ({
     object: 'list',
-    data: service
-      .offers()
-      .map((offer) => ({ id: addressOf(offer), object: 'model', created: 0, owned_by: offer.node })),
+    data: service.offers().map((offer) => modelOf(addressOf(offer), offer.node)),
   });
-  return [{ method: 'GET', path: '/v1/models', plane: 'operator', handle: models }];
+
+  const route = (method: Route['method'], path: string, answer: (call: Call) => unknown): Route => ({
+    ...{ method, path, plane: 'operator' },
+    async handle(call: Call): Promise<unknown> {
+      try {
+        return await answer(call);
+      } catch (error) {
+        if (error instanceof MeshError && !call.response.headersSent)
+          return refuse(call.response, refusalOf(failureOf(error)));
+        if (!call.response.headersSent) call.response.setHeader('x-should-retry', 'false');
+        throw error;
+      }
+    },
+  });
+  return [
+    route('GET', '/v1/models', models),
+    route('GET', '/v1/models/:id', model),
+    route('POST', '/v1/chat/completions', complete),
+  ];
 }

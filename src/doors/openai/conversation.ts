@@ -1,0 +1,52 @@
+// A chat names no conversation, but repeats it. Each task is filed under a digest of the messages that it answered.
+import { createHash } from 'node:crypto';
+import type { TaskRequest } from '../../tasks/draft.ts';
+import type { Journal } from '../../tasks/journal.ts';
+import type { Task } from '../../tasks/task.ts';
+import type { Chat, Message } from './request.ts';
+
+const CLIENT = 'openai';
+
+/** No other door accepts an id with a control character, so none can name or hide a task by this one. */
+function aliasOf(model: string, messages: Message[]): string {
+  const said = messages.map(({ role, text }) => [role, text.trim()]);
+  return `${CLIENT}\t${createHash('sha256')
+    .update(JSON.stringify([model, said]))
+    .digest('hex')}`;
+}
+
+/** The latest task that was given these same messages. */
+export function earlierAttempt(journal: Journal, { model, history, news }: Chat): Task | undefined {
+  return journal.byAlias(aliasOf(model, [...history, ...news]));
+}
+
+/** The task that gave the history's last reply, unless its agent has heard more since, as when a reply is regenerated. */
+function previousTurn(journal: Journal, { model, history }: Chat): Task | undefined {
+  const reply = history.at(-1);
+  const task = reply && journal.byAlias(aliasOf(model, history.slice(0, -1)));
+  if (task?.state !== 'completed') return undefined;
+  const [latest] = journal.conversation(journal.self, task.spec);
+  return latest?.id === task.id && task.reply().trim() === reply?.text.trim() ? task : undefined;
+}
+
+/** A transcript opens with a tag, which a shell rejects, so that the `shell` agent never runs old commands again. */
+function promptOf(messages: Message[]): string {
+  const [first] = messages;
+  if (messages.length === 1 && first?.role === 'user') return first.text;
+  return messages.map(({ role, text }) => `<${role}>\n${text}\n</${role}>`).join('\n\n');
+}
+
+export function taskRequestOf(journal: Journal, chat: Chat): TaskRequest {
+  const { model, history, news, format } = chat;
+  const continues = previousTurn(journal, chat);
+  const unheard = [...(continues ? [] : history), ...news, ...(format ? [{ role: 'system', text: format }] : [])];
+  return {
+    address: model,
+    prompt: promptOf(unheard),
+    continues,
+    alias: aliasOf(model, [...history, ...news]),
+    door: 'operator',
+    can_ask: false,
+    caller: { client: CLIENT },
+  };
+}

@@ -1,0 +1,147 @@
+import assert from 'node:assert/strict';
+import OpenAI from 'openai';
+import { launch, MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { test, until } from '../support/suite.ts';
+import { exampleIn } from './examples.ts';
+import { scenarios } from './scenarios.ts';
+
+const clientOf = (node, options = {}) => new OpenAI({ baseURL: `${node.url}/v1`, apiKey: OPERATOR_TOKEN, ...options });
+const user = (content) => ({ role: 'user', content });
+const assistant = (content) => ({ role: 'assistant', content });
+
+scenarios(
+  'the openai package',
+  (node, model) =>
+    async ({ prompt, after, onText, signal }) => {
+      const { completions } = clientOf(node).chat;
+      const messages = [...(after?.conversation ?? []), user(prompt)];
+      try {
+        const { choices } = await (onText
+          ? completions.stream({ model, messages }, { signal }).on('content', onText).finalChatCompletion()
+          : completions.create({ model, messages }));
+        return {
+          state: 'completed',
+          text: choices[0].message.content,
+          conversation: [...messages, choices[0].message],
+        };
+      } catch (error) {
+        return { state: error instanceof OpenAI.APIUserAbortError ? 'canceled' : 'failed', error: error.message };
+      }
+    },
+  { approves: false },
+);
+
+async function start(agents = {}) {
+  const node = await startNode('solo', { agents: { coder: scripted({ permissions: 'ask' }), ...agents } });
+  const client = clientOf(node);
+  const create = (messages, more = {}, options = {}) =>
+    client.chat.completions.create({ model: 'coder', messages, ...more }, options);
+  const say = async (messages, more = {}) => (await create(messages, more)).choices[0].message.content;
+  return { node, client, create, say };
+}
+
+test("the docs' example runs, and the models are the mesh's agents", async () => {
+  const [laptop] = await startMesh({ laptop: {}, desktop: { agents: { claude: scripted() } } });
+  const code = exampleIn('openai.md', 'js').replace(':18010', `:${laptop.port}`);
+  const env = { OPENAI_API_KEY: (await laptop.cli(['token', '--operator'])).stdout.trim() };
+  const { stdout, stderr } = await launch([process.execPath, '--input-type=module'], { input: code, env }).done;
+  assert.equal(stdout, 'echo: Explain git rebase', stderr);
+
+  const { models } = clientOf(laptop);
+  const model = { id: 'claude@desktop', object: 'model', created: 0, owned_by: 'desktop' };
+  assert.deepEqual([(await models.list()).data, await models.retrieve(model.id)], [[model], model]);
+  await assert.rejects(clientOf(laptop, { apiKey: MESH_TOKEN }).models.list(), { status: 401, message: /operator/ });
+});
+
+test('roles, content arrays and a format reach the agent, and what it cannot use is ignored', async () => {
+  const { say } = await start();
+  const parts = ['a', 'b'].map((text) => ({ type: 'text', text }));
+  const tools = [{ type: 'function', function: { name: 'f', parameters: {} } }];
+  const more = { tools, tool_choice: 'auto', n: 1, top_k: 3, stop: null, response_format: { type: 'json_object' } };
+  assert.match(
+    await say([{ role: 'developer', content: 'Be brief' }, user(parts)], more),
+    /^echo: <developer>\nBe brief\n<\/developer>\n\n<user>\na\nb\n<\/user>\n\n<system>\nReply with one JSON object/,
+  );
+});
+
+test('a follow-up sends only what is new, even after a restart; any other history is sent whole', async () => {
+  const { node, say } = await start();
+  const opening = [{ role: 'system', content: 'Be brief' }, user('one')];
+  const history = [...opening, assistant(`${await say(opening)}\n`)];
+  assert.match(await say([...opening, assistant('edited'), user('two')]), /Be brief.*one.*edited.*two/s);
+  await node.kill('SIGTERM');
+  await node.start();
+  assert.equal(await say([...history, user('two')]), 'echo: two');
+  // The agent has heard "two" by now, so a second try at that turn cannot go on with its session.
+  assert.match(await say([...history, user('two')]), /^echo: <system>.*one.*<assistant>.*two/s);
+  const tasks = await node.api('/api/tasks');
+  assert.deepEqual([new Set(tasks.map((task) => task.context_id)).size, tasks[0].client], [3, 'openai']);
+});
+
+test('the shell agent does not run the commands of a history again', async () => {
+  const { node, create } = await start({ shell: { permissions: 'auto' } });
+  const ran = node.signal('ran');
+  const command = user(`printf x >> ${ran.path}`);
+  await create([command], { model: 'shell' });
+  await assert.rejects(create([command, assistant('other'), user('true')], { model: 'shell' }));
+  assert.equal(ran.count(), 1);
+});
+
+test("a bad request gets OpenAI's error, and starts no task", async () => {
+  const { node, create } = await start();
+  const image = { type: 'image_url', image_url: { url: 'data:,' } };
+  for (const [more, message] of [
+    [{ n: 2 }, /n: an agent gives one reply/],
+    [{ tool_choice: 'required' }, /tool_choice: .*own tools/],
+    [{ messages: [] }, /messages/],
+    [{ messages: [user([image])] }, /only text/],
+    [{ messages: [user('a'), assistant('b')] }, /nothing to answer/],
+  ]) {
+    await assert.rejects(create([user('hi')], more), { status: 400, type: 'invalid_request_error', message });
+  }
+  const unknown = { status: 404, code: 'model_not_found', param: 'model', message: /coder@solo/ };
+  await assert.rejects(create([user('hi')], { model: 'gpt-4o', stream: true }), unknown);
+  assert.deepEqual(await node.api('/api/tasks'), []);
+});
+
+test('a stream has thoughts, denials and usage, and a failure is an error frame and then [DONE]', async () => {
+  const { create } = await start();
+  const framesOf = async (...steps) => {
+    const request = create([user(script(...steps))], { stream: true, stream_options: { include_usage: true } });
+    const lines = (await (await request.asResponse()).text()).match(/(?<=^data: ).*/gm);
+    assert.equal(lines.pop(), '[DONE]');
+    return lines.map((line) => JSON.parse(line));
+  };
+  const chunk = (kind, text, _meta = undefined) => ({
+    update: { sessionUpdate: `agent_${kind}_chunk`, content: { type: 'text', text }, _meta },
+  });
+  const counted = chunk('message', '!', { usage: { totalTokens: 42 } });
+  const frames = await framesOf(chunk('thought', 'hmm'), { ask: 'npm publish' }, counted);
+  const [finish, last] = frames.slice(-2);
+  assert.deepEqual([frames[1].choices[0].delta, frames[1].usage], [{ reasoning_content: 'hmm' }, null]);
+  assert.deepEqual([finish.choices[0].finish_reason, finish.a2a_mesh.denied[0].title], ['stop', 'npm publish']);
+  assert.deepEqual([last.choices, last.usage.total_tokens], [[], 42]);
+  const { error } = (await framesOf({ say: 'a' }, { fail: 'broken' })).at(-1);
+  assert.deepEqual([error.type, error.code], ['server_error', 'agent_failed']);
+});
+
+test('a long reply arrives whole', async () => {
+  const { say } = await start();
+  assert.ok((await say([user(script({ say: 'é"\n', times: 500_000 }))])) === 'é"\n'.repeat(500_000));
+});
+
+test('a lost connection cancels the task, and the automatic retry does not run the agent again', async () => {
+  const { node } = await start();
+  const [ran, cut] = [node.signal('ran'), new AbortController()];
+  const messages = [user(script({ mark: ran.path }, { wait: node.signal('never').path }))];
+  const flaky = (url, init) => fetch(url, cut.signal.aborted ? init : { ...init, signal: cut.signal });
+  const request = clientOf(node, { fetch: flaky }).chat.completions.create({ model: 'coder', messages });
+  const refused = assert.rejects(request, { status: 409, message: /automatic retry/ });
+  await ran.raised();
+  cut.abort();
+  await refused;
+  await until('one cancelled task', async () => `${(await node.api('/api/tasks')).map((t) => t.state)}` === 'canceled');
+  assert.equal(ran.count(), 1);
+});
+
+test.run();
