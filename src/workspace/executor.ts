@@ -113,7 +113,9 @@ export class ExecutorTrees {
     return store.use(async () => {
       const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot, onIgnored));
       const { commits, ...head } = await collectCommits(store, slot.tree, manifest, included, limits);
-      const isNews = commit !== manifest.base || commits.length > 0 || head.dropped !== undefined;
+      // A follow-up that takes back the waiting result has changed something too.
+      const isNews =
+        commit !== manifest.base || commit !== manifest.snapshot || commits.length > 0 || head.dropped !== undefined;
       if (isNews) await store.hold(key, () => ({ output: [commit, ...commits] }));
       if (included.length > 0) await removeAgentObjects(slot.tree);
       return isNews ? { version: 1, commit, ...head, ...(hasStash(slot.tree) && { stashed: true }) } : null;

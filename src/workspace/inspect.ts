@@ -13,7 +13,11 @@ const DIRECTORY = '040000';
 export const REPOSITORY_PART = /^(?:head|objects|refs|commondir|config|config\.worktree|hooks)$/i;
 
 export function badResult(paths: string[], reason: string): MeshError {
-  return new MeshError('bad_result', `The result was refused, because ${named(paths)} ${reason}. Nothing was changed.`);
+  const rescue = "Until the next task there, `a2a-mesh fetch TASK GLOB --to DIR` copies the agent's files.";
+  return new MeshError(
+    'bad_result',
+    `The result was refused, because ${named(paths)} ${reason}. Nothing was changed. ${rescue}`,
+  );
 }
 
 export const looksLikeRepository = (has: (name: string) => boolean): boolean =>

@@ -178,6 +178,15 @@ test('a follow-up sees the result that is still waiting, and applying it brings 
   assert.equal((await node.api(`/api/tasks/${first.id}`)).changes.status, 'applied');
 });
 
+test('a follow-up that takes back the waiting result leaves nothing of it to return', async () => {
+  const [node] = await hop();
+  const app = makeProject({ file: '' });
+  await node.cli(['run', 'bot', script({ write: 'mistake', text: '' }), '--no-apply'], app);
+  await node.cli(['run', 'bot', script({ shell: 'rm mistake' }), '--continue', 'last', '--no-apply'], app);
+  const third = await node.json(['run', 'bot', script({ shell: 'ls' }), '--continue', 'last'], app);
+  assert.deepEqual([third.reply, app.read('mistake')], ['file\n', undefined]);
+});
+
 test('a detached task comes home by itself after its origin restarts', async () => {
   const [node] = await hop();
   const app = makeProject({ file: '' });

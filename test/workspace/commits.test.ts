@@ -6,6 +6,7 @@ import { COMMIT, ends, failure, INIT, read, repository, sh, write } from './trip
 test("the agent's git status and staged diff are the user's, also before the first commit", async () => {
   const [committed, unborn] = [repository({ both: '1\n', gone: 'g', old: 'moved\n' }), tempDir()];
   sh(committed, 'echo 2 >> both; git add both; echo 3 >> both; git rm -q --cached gone; git mv old new');
+  sh(committed, `mkdir sub; cd sub; ${INIT}; echo s > s; ${COMMIT} s; cd ..; git add sub`);
   sh(unborn, `${INIT}; echo a > a; git add a; echo b > b`);
   const { start } = ends();
   const look = 'git status --porcelain; git diff --cached; git diff';
