@@ -67,6 +67,12 @@ export class Follower {
       case 'notice':
         this.#say(event.text);
         return;
+      case 'file':
+        if (event.bytes !== undefined)
+          this.#say(
+            `The agent sent a file (${oneLine(event.name ?? event.media_type ?? 'unnamed')}), which a terminal cannot show.`,
+          );
+        return;
       case 'subtask':
         this.#say(`  task ${shortId(event.id)} goes to ${oneLine(event.address)}: ${oneLine(event.title)}`);
         return;

@@ -78,6 +78,17 @@ test('a follow-up sends only what is new, even after a restart; any other histor
   assert.deepEqual([new Set(tasks.map((task) => task.context_id)).size, tasks[0].client], [3, 'openai']);
 });
 
+test('images, audio and files reach the agent as files', async () => {
+  const { say } = await start({ shell: { permissions: 'auto' } });
+  const content = [
+    { type: 'text', text: 'grep -r . "$A2A_MESH_FILES" | sed "s,.*/,," | sort' },
+    { type: 'image_url', image_url: { url: `data:image/png;base64,${btoa('seen')}` } },
+    { type: 'input_audio', input_audio: { data: btoa('heard'), format: 'wav' } },
+    { type: 'file', file: { filename: 'a.pdf', file_data: `data:application/pdf;base64,${btoa('read')}` } },
+  ];
+  assert.equal(await say([user(content)], { model: 'shell' }), 'a.pdf:read\nfile.png:seen\nfile.wav:heard\n');
+});
+
 test('the shell agent does not run the commands of a history again', async () => {
   const { node, create } = await start({ shell: { permissions: 'auto' } });
   const ran = node.signal('ran');
@@ -89,12 +100,12 @@ test('the shell agent does not run the commands of a history again', async () =>
 
 test("a bad request gets OpenAI's error, and starts no task", async () => {
   const { node, create } = await start();
-  const image = { type: 'image_url', image_url: { url: 'data:,' } };
+  const uploaded = { type: 'file', file: { file_id: 'file-1' } };
   for (const [more, message] of [
     [{ n: 2 }, /n: an agent gives one reply/],
     [{ tool_choice: 'required' }, /tool_choice: .*own tools/],
     [{ messages: [] }, /messages/],
-    [{ messages: [user([image])] }, /only text/],
+    [{ messages: [user([uploaded])] }, /messages.0.content.0.file.file_data/],
     [{ messages: [user('a'), assistant('b')] }, /nothing to answer/],
   ]) {
     await assert.rejects(create([user('hi')], more), { status: 400, type: 'invalid_request_error', message });

@@ -72,6 +72,13 @@ export class Transcript {
       case 'notice':
         this.tell(entry.text);
         return;
+      case 'file': {
+        const { bytes: data, media_type: mimeType, name } = entry;
+        if (data && mimeType?.startsWith('image/'))
+          this.#send({ sessionUpdate: 'agent_message_chunk', content: { type: 'image', data, mimeType } });
+        else if (data) this.tell(`The agent sent a file (${name ?? mimeType ?? 'unnamed'}), which is not shown here.`);
+        return;
+      }
       case 'subtask':
         this.tell(`Task ${entry.id.slice(0, 8)} goes to ${entry.address}: ${entry.title}`);
         return;

@@ -3,13 +3,14 @@ import { createHash } from 'node:crypto';
 import type { TaskRequest } from '../../tasks/draft.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import type { Task } from '../../tasks/task.ts';
-import type { Chat, Message } from './request.ts';
+import type { Message } from './message.ts';
+import type { Chat } from './request.ts';
 
 const CLIENT = 'openai';
 
 /** No other door accepts an id with a control character, so none can name or hide a task by this one. */
 function aliasOf(model: string, messages: Message[]): string {
-  const said = messages.map(({ role, text }) => [role, text.trim()]);
+  const said = messages.map(({ role, text, files }) => [role, text.trim(), files]);
   return `${CLIENT}\t${createHash('sha256')
     .update(JSON.stringify([model, said]))
     .digest('hex')}`;
@@ -30,7 +31,7 @@ function previousTurn(journal: Journal, { model, history }: Chat): Task | undefi
 }
 
 /** A transcript opens with a tag, which a shell rejects, so that the `shell` agent never runs old commands again. */
-function promptOf(messages: Message[]): string {
+function promptOf(messages: Omit<Message, 'files'>[]): string {
   const [first] = messages;
   if (messages.length === 1 && first?.role === 'user') return first.text;
   return messages.map(({ role, text }) => `<${role}>\n${text}\n</${role}>`).join('\n\n');
@@ -39,10 +40,11 @@ function promptOf(messages: Message[]): string {
 export function taskRequestOf(journal: Journal, chat: Chat): TaskRequest {
   const { model, history, news, format } = chat;
   const continues = previousTurn(journal, chat);
-  const unheard = [...(continues ? [] : history), ...news, ...(format ? [{ role: 'system', text: format }] : [])];
+  const unheard = continues ? news : [...history, ...news];
   return {
     address: model,
-    prompt: promptOf(unheard),
+    prompt: promptOf(format ? [...unheard, { role: 'system', text: format }] : unheard),
+    files: unheard.flatMap(({ files }) => files),
     continues,
     alias: aliasOf(model, [...history, ...news]),
     door: 'operator',

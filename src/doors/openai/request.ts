@@ -2,20 +2,13 @@
 import { z } from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
-
-const part = z.object({ type: z.string(), text: z.string().optional(), refusal: z.string().optional() });
-
-const message = z.object({
-  role: z.enum(['system', 'developer', 'user', 'assistant', 'tool', 'function']),
-  content: z.union([z.string().transform((text) => [part.parse({ type: 'text', text })]), z.array(part)]).nullish(),
-  tool_calls: z.array(z.unknown()).nullish(),
-});
+import { type Message, messageSchema } from './message.ts';
 
 const optionalCall = z.enum(['auto', 'none'], "an agent uses its own tools and cannot be made to call the caller's");
 
 const requestSchema = z.object({
   model: z.string(),
-  messages: z.array(message).min(1),
+  messages: z.array(messageSchema).min(1),
   stream: z.boolean().nullish(),
   stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
   n: z.literal(1, 'an agent gives one reply. Send a request for each').nullish(),
@@ -23,11 +16,6 @@ const requestSchema = z.object({
   function_call: optionalCall.nullish(),
   response_format: z.object({ type: z.string(), json_schema: z.object({ schema: z.unknown() }).optional() }).nullish(),
 });
-
-export interface Message {
-  role: string;
-  text: string;
-}
 
 export interface Chat {
   model: string;
@@ -41,13 +29,6 @@ export interface Chat {
   includeUsage: boolean;
 }
 
-type WireMessage = z.infer<typeof message>;
-
-function flatten({ role, content, tool_calls }: WireMessage): Message {
-  const texts = (content ?? []).map(({ type, text, refusal }) => text ?? refusal ?? `[${type} left out]`);
-  return { role, text: [...texts, ...(tool_calls ?? []).map((call) => JSON.stringify(call))].join('\n') };
-}
-
 function formatOf({ response_format: format }: z.infer<typeof requestSchema>): string | undefined {
   if (!format || format.type === 'text') return undefined;
   const schema = format.json_schema?.schema;
@@ -58,16 +39,13 @@ export function readChat(body: unknown): Chat {
   const request = parse(requestSchema, body);
   const { model, messages } = request;
   const start = messages.map(({ role }) => role).lastIndexOf('assistant') + 1;
-  const unread = messages.slice(start);
-  const media = unread.flatMap(({ content }) => content ?? []).find(({ text }) => text === undefined);
-  if (media) throw new MeshError('bad_request', `messages: only text can be sent, not ${media.type.slice(0, 50)}.`);
-  const news = unread.map(flatten);
+  const news = messages.slice(start);
   if (!news.some(({ text }) => text.trim())) {
     throw new MeshError('bad_request', 'messages: there is nothing to answer. End with a message from the user.');
   }
   return {
     model,
-    history: messages.slice(0, start).map(flatten),
+    history: messages.slice(0, start),
     news,
     format: formatOf(request),
     stream: Boolean(request.stream),

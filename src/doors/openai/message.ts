@@ -1,0 +1,60 @@
+// One message of a chat, as its text and its files.
+import { z } from 'zod';
+import type { GivenFile } from '../../tasks/attachment.ts';
+
+export interface Message {
+  role: string;
+  text: string;
+  files: GivenFile[];
+}
+
+const BASE64_URL = /^data:([^;,]*)[^,]*;base64,/;
+
+function inlineFile(data: string, name?: string): GivenFile {
+  const [head = '', media_type] = BASE64_URL.exec(data) ?? [];
+  return { name, media_type, bytes: data.slice(head.length) };
+}
+
+const partSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('text'), text: z.string() }),
+  z.object({ type: z.literal('refusal'), refusal: z.string() }),
+  z.object({ type: z.literal('image_url'), image_url: z.object({ url: z.string() }) }),
+  z.object({ type: z.literal('input_audio'), input_audio: z.object({ data: z.string(), format: z.string() }) }),
+  z.object({
+    type: z.literal('file'),
+    file: z.object({
+      file_data: z.string('this node stores no uploads. Send the data'),
+      filename: z.string().optional(),
+    }),
+  }),
+]);
+
+function contentOf(part: z.infer<typeof partSchema>): string | GivenFile {
+  switch (part.type) {
+    case 'text':
+      return part.text;
+    case 'refusal':
+      return part.refusal;
+    case 'image_url':
+      return BASE64_URL.test(part.image_url.url) ? inlineFile(part.image_url.url) : part.image_url;
+    case 'input_audio':
+      return { media_type: `audio/${part.input_audio.format}`, bytes: part.input_audio.data };
+    case 'file':
+      return inlineFile(part.file.file_data, part.file.filename);
+  }
+}
+
+export const messageSchema = z
+  .object({
+    role: z.enum(['system', 'developer', 'user', 'assistant', 'tool', 'function']),
+    content: z
+      .preprocess((text) => (typeof text === 'string' ? [{ type: 'text', text }] : text), z.array(partSchema))
+      .nullish(),
+    tool_calls: z.array(z.unknown()).nullish(),
+  })
+  .transform(({ role, content, tool_calls }): Message => {
+    const pieces = [...(content ?? []).map(contentOf), ...(tool_calls ?? []).map((call) => JSON.stringify(call))];
+    const files = pieces.filter((piece) => typeof piece !== 'string');
+    const text = pieces.filter((piece) => typeof piece === 'string').join('\n');
+    return { role, text: text || (files.length > 0 ? 'See the attached files.' : ''), files };
+  });
