@@ -1,4 +1,4 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from 'yaml';
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, type Node, parseDocument, visit } from 'yaml';
 import type { z } from 'zod';
 import { type ErrorCode, MeshError, messageOf } from '../base/errors.ts';
 
@@ -29,11 +29,19 @@ export class YamlFile {
     });
     const [error] = this.#document.errors;
     if (error) throw this.#invalid(error);
+    // Valid YAML, but it would drop a part of what the person meant as text.
+    const needsQuotes = ({ range }: Node, what: string): never => {
+      const { line } = this.#lines.linePos(range?.[0] ?? 0);
+      throw new MeshError(code, `${source} line ${line}: a value that ${what} needs quotes around it.`);
+    };
     visit(this.#document, {
       Pair: (_, { key }) => {
-        if (!isMap(key)) return;
-        const { line } = this.#lines.linePos(key.range?.[0] ?? 0);
-        throw new MeshError(code, `${source} line ${line}: a value that starts with {{ needs quotes around it.`);
+        if (isMap(key)) needsQuotes(key, 'starts with {{');
+      },
+      Scalar: (_, scalar) => {
+        if (scalar.tag?.startsWith('!')) needsQuotes(scalar, 'starts with !');
+        if (scalar.type === 'PLAIN' && scalar.value && /^\d/.test(scalar.comment ?? ''))
+          needsQuotes(scalar, 'holds # and a number');
       },
     });
   }
