@@ -82,7 +82,7 @@ export class Execution {
     try {
       const open = (): Promise<string> => site.open(control.signal);
       const cwd = await (site.exclusive ? warm.paused(open) : open());
-      task.note({ ...whereabouts, session: last.session });
+      task.note({ ...whereabouts, session: task.facts.afresh ? undefined : last.session });
       await this.#finish(site, warm, await errorIn(takeTurn(this, { agent, site, warm, cwd }, parts)));
     } finally {
       warm.release();

@@ -1,5 +1,6 @@
 import type { AgentConfig } from '../config/agents.ts';
 import { PERMISSION_MODES, type PermissionMode, TRUST_LEVELS } from '../config/modes.ts';
+import { capMode } from '../policy/permissions.ts';
 import type { TaskSpec } from '../tasks/spec.ts';
 
 /** An agent as one task may use it. */
@@ -20,6 +21,12 @@ export function assigneeOf(agent: AgentConfig, { lineage }: TaskSpec): Assignee 
 
 export function inheritedMode(own: PermissionMode, { lineage }: TaskSpec): PermissionMode {
   return stricter(PERMISSION_MODES, own, lineage?.rights?.mode);
+}
+
+/** The highest mode that a person could raise this task to. */
+export function ceilingOf(agent: AgentConfig, sandboxed: boolean, { lineage }: TaskSpec): PermissionMode {
+  const own = capMode(undefined, { ...agent, permissions: 'auto' }, sandboxed);
+  return stricter(PERMISSION_MODES, own, lineage?.rights?.ceiling ?? lineage?.rights?.mode);
 }
 
 /**

@@ -12,7 +12,7 @@ import { withAttachments } from './attachments.ts';
 import { runCommand } from './command-turn.ts';
 import { Desk } from './desk.ts';
 import type { Execution } from './execution.ts';
-import { inheritedMode, inheritedRules } from './inheritance.ts';
+import { ceilingOf, inheritedMode, inheritedRules } from './inheritance.ts';
 import type { Launcher } from './launcher.ts';
 import { Output } from './output.ts';
 import type { Pool } from './pool.ts';
@@ -36,6 +36,8 @@ export interface TurnParts {
 type Place = Pick<Turn, 'agent' | 'site' | 'warm' | 'cwd'>;
 
 const USER_HOME = homedir();
+// Tokens are counted when a turn ends, so only time stops a beat that is going round in circles.
+const LONGEST_BEAT_MS = 3_600_000;
 
 function scopeOf({ spec }: Task, { agent, site, cwd }: Place, { launcher, config, nodeData }: TurnParts): Scope {
   const agentHome = launcher.homeOf(agent, site.launch.project);
@@ -53,21 +55,30 @@ function scopeOf({ spec }: Task, { agent, site, cwd }: Place, { launcher, config
   };
 }
 
-function rightsOf({ spec }: Task, { agent }: Place, { mode }: Scope): Rights {
+function rightsOf({ spec }: Task, { agent }: Place, { mode }: Scope, ceiling: Rights['mode']): Rights {
   const above = spec.lineage?.rights?.rules;
   const rules = {
     allow: agent.allow,
     ask: [...agent.ask, ...(above?.ask ?? [])],
     deny: [...agent.deny, ...(above?.deny ?? [])],
   };
-  return { mode, trust: agent.trust, rules };
+  return { mode, ceiling, trust: agent.trust, rules };
+}
+
+/** An approval's clock runs only while the person can be reached, through the origin and at the root's. */
+function canReachPerson({ record, spec }: Task, origins: Origins): boolean {
+  return [record.origin, spec.lineage?.home ?? record.origin].every(
+    (key) => key === record.executor || origins.isUp(key),
+  );
 }
 
 function startDeadline(execution: Execution, { agent }: Place): NodeJS.Timeout {
-  const asked = execution.task.spec.timeout_ms;
+  const { timeout_ms, door } = execution.task.spec;
+  const [asked, source] =
+    door === 'heartbeat' ? [LONGEST_BEAT_MS, 'the most that a beat may take'] : [timeout_ms, '--timeout'];
   const limit = Math.min(asked ?? Infinity, agent.max_duration, LONGEST_TIMER_MS);
   return setTimeout(() => {
-    const setting = limit === asked ? '--timeout' : `agents.${agent.name}.max_duration`;
+    const setting = limit === asked ? source : `agents.${agent.name}.max_duration`;
     execution.stop(
       new MeshError('timeout', `The task timed out after ${limit / 1000} s (${setting}).`),
       'the task timed out',
@@ -85,14 +96,20 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
     execution.stop(error, 'the output was too large'),
   );
   const scope = scopeOf(task, place, parts);
+  const ceiling = ceilingOf(agent, launcher.confines(agent), task.spec);
   const desk = new Desk({
     task,
     output,
     scope,
     inherited: inheritedRules(agent, task.spec),
     timeoutMs: config.approvals.timeout,
-    originIsUp: () => task.askedHere || parts.origins.isUp(task.record.origin),
-    allowAuto: () => capMode('auto', agent, launcher.confines(agent)),
+    originIsUp: () => canReachPerson(task, parts.origins),
+    allowAuto(): void {
+      capMode('auto', agent, launcher.confines(agent));
+      if (ceiling === 'auto') return;
+      const cause = `An agent above this subtask may run in at most ${ceiling} mode (max_permissions)`;
+      throw new MeshError('forbidden', `${cause}. Approve without --rest.`);
+    },
     audit: (decision) => parts.audit.record(task, agent.trust, decision),
   });
   execution.desk = desk;
@@ -105,7 +122,7 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
     mode: () => scope.mode,
     subtasks: () =>
       execution.subtasks(site, warm, {
-        rights: () => rightsOf(task, place, scope),
+        rights: () => rightsOf(task, place, scope, ceiling),
         emit: (event) => output.event(event),
       }),
   });

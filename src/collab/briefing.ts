@@ -19,7 +19,13 @@ function section(title: string, lines: string[]): string[] {
  * A beat's prompt. `team` and `recent` hold only agents that have a heartbeat. Of their tasks it gives no prompt, reply
  * or path, since those may hold secrets.
  */
-export function briefing(self: Offer, team: Offer[], recent: Task[], { messages, ended, standing }: News): string {
+export function briefing(
+  self: Offer,
+  team: Offer[],
+  recent: Task[],
+  { messages, ended, standing }: News,
+  isLast: boolean,
+): string {
   // No sender can know this beforehand, so no message can pass itself off as having ended.
   const fence = randomBytes(6).toString('hex');
   const stateOf = ({ healthy, load }: Offer): string => (healthy ? (load > 0 ? 'busy' : 'online') : 'away');
@@ -33,6 +39,9 @@ export function briefing(self: Offer, team: Offer[], recent: Task[], { messages,
     `You are ${addressOf(self)}, and it is ${new Date().toString()}. Nobody is watching, so whatever needs approval is ` +
       'denied. You can act with the mesh tools. Each message that you send wakes its reader and costs money: do not ' +
       'send one only to acknowledge or to thank.',
+    ...(isLast
+      ? ['Your next beat starts a new conversation in this directory. Write down what you must remember.']
+      : []),
     ...section('Your standing instruction is due:', standing ? [standing] : []),
     ...section(
       'These tasks that you delegated have ended. Call wait for the reply and the edits:',

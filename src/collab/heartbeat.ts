@@ -1,5 +1,5 @@
-import { failureOf } from '../base/errors.ts';
-import type { Health } from '../base/health.ts';
+import { failureOf, MeshError } from '../base/errors.ts';
+import type { Health, Problem } from '../base/health.ts';
 import type { AgentConfig } from '../config/agents.ts';
 import type { ConfigFile, Standing } from '../config/schema.ts';
 import type { Database } from '../store/database.ts';
@@ -30,14 +30,24 @@ export interface HeartbeatView {
   /** Null when only news will wake it. */
   next_beat: string | null;
   unread: number;
-  budget: { turns: number; max_turns: number; tokens: number; max_tokens: number; spent: boolean };
+  budget: {
+    turns: number;
+    max_turns: number;
+    tokens: number;
+    max_tokens: number;
+    unmetered_turns: number;
+    spent: boolean;
+  };
   /** The beat whose changes wait for `apply`. They include those of the beats before it. */
   waiting_result: string | null;
+  /** Subtasks whose edits no beat has merged. */
+  unmerged_subtasks: string[];
   denied: Denial[];
   last_error: string | null;
 }
 
-const MESSAGES_A_BEAT = 20;
+// Each beat pays again for the conversation so far, and one that outgrew the model would fail for ever.
+const BEATS_A_CONVERSATION = 20;
 const RECENT_TASKS = 10;
 const LOOK_EVERY_MS = 1000;
 
@@ -74,6 +84,7 @@ export class Heartbeat {
       setTimeout(look, Math.min(interval, LOOK_EVERY_MS)).unref();
     };
     if (enabled) void look();
+    else this.#report('off', 'notice', 'has a heartbeat, but nothing wakes it until heartbeat.enabled is true.');
   }
 
   view(): HeartbeatView {
@@ -94,9 +105,11 @@ export class Heartbeat {
         max_turns: this.#caps.turns,
         tokens: books.tokens,
         max_tokens: this.#caps.tokens,
+        unmetered_turns: books.unmetered,
         spent: this.#isSpent(),
       },
       waiting_result: this.#waitingResult()?.id ?? null,
+      unmerged_subtasks: this.#ledger.unmerged().map(({ id }) => id),
       denied: beat?.progress.denied ?? [],
       last_error: this.#failure ?? beat?.ending?.error?.message ?? null,
     };
@@ -107,21 +120,22 @@ export class Heartbeat {
     // Read first, so that a beat which ends later is charged before the next one starts.
     const isBeating = this.#lastBeat()?.closed === false;
     this.#ledger.settle();
-    const code = `heartbeat_cap:${this.agent}`;
-    if (!this.#isSpent()) health.clear(code);
+    if (!this.#isSpent()) health.clear(`heartbeat_cap:${this.agent}`);
     if (isBeating || !service.accepting || Date.now() < this.#earliest()) return;
     const news = this.#news();
     if (!this.#hasNews(news)) return;
     if (this.#isSpent()) {
       const key = this.#ledger.books.tokens >= this.#caps.tokens ? 'max_tokens' : 'max_turns';
-      const message = `${this.agent} has reached its daily cap (heartbeat.${key}), and sleeps until tomorrow. Its messages are kept.`;
-      return health.report({ code, severity: 'warning', message });
+      const message = `has reached its daily cap (heartbeat.${key}), and sleeps until tomorrow. Its messages are kept.`;
+      return this.#report('cap', 'warning', message);
     }
     try {
       await this.#beat(news);
       this.#failure = undefined;
+      health.clear(`heartbeat_stuck:${this.agent}`);
     } catch (error) {
       this.#failure = failureOf(error).message;
+      this.#report('stuck', 'warning', `cannot be woken. ${this.#failure}`);
       this.#notBefore = Date.now() + config.heartbeat.interval;
     }
   }
@@ -131,30 +145,39 @@ export class Heartbeat {
     const team = service.offers().filter((offer) => offer.inbox);
     const self = team.find((offer) => offer.local && offer.agent === this.agent);
     if (!self) return;
+    if (self.shell)
+      throw new MeshError('bad_config', `A shell would run its messages. Remove agents.${this.agent}.heartbeat.`);
     const inTeam = (task: Task): boolean => team.some((offer) => addressOf(offer) === task.address);
     const recent = journal
       .list(RECENT_TASKS * 10)
       .filter(inTeam)
       .slice(0, RECENT_TASKS);
     const { workspace } = this.standing;
-    const allowance = Math.min(config.limits.subtasks, this.#caps.turns - this.#ledger.books.turns - 1);
+    const { turns, tokens, beats } = this.#ledger.books;
+    const allowance = Math.min(config.limits.subtasks, this.#caps.turns - turns - 1);
+    const isLast = (beats + 1) % BEATS_A_CONVERSATION === 0;
     await service.submit({
       ...this.#conversation,
       address: addressOf(self),
-      prompt: briefing(self, team, recent, news),
+      prompt: briefing(self, team, recent, news, isLast),
       can_ask: false,
       workspace: workspace ? { cwd: workspace, directory: workspace, include: [] } : undefined,
-      lineage: { depth: 0, allowance, holders: [] },
+      lineage: { depth: 0, allowance, holders: [], tokens: this.#caps.tokens - tokens },
       onCreate: (beat) => {
         inbox.markRead(news.messages);
-        this.#ledger.charge(beat, news.standing !== undefined);
+        if (beats % BEATS_A_CONVERSATION === 0) beat.note({ afresh: true });
+        this.#ledger.charge(beat, news);
       },
     });
   }
 
+  #report(kind: string, severity: Problem['severity'], what: string): void {
+    this.parts.health.report({ code: `heartbeat_${kind}:${this.agent}`, severity, message: `${this.agent} ${what}` });
+  }
+
   #news(): News {
     return {
-      messages: this.parts.inbox.unread(this.agent, MESSAGES_A_BEAT),
+      messages: this.parts.inbox.unread(this.agent),
       ended: this.#ledger.unseen(),
       standing: Date.now() >= (this.#standingDue() ?? Infinity) ? this.standing.prompt : undefined,
     };

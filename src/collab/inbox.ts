@@ -18,6 +18,7 @@ export interface Message {
 }
 
 const LONGEST_TEXT = 65_536;
+const MOST_AT_ONCE = 20;
 const MOST_WAITING = 1000;
 const MOST_FROM_ONE_TASK = 32;
 const RESEND_MS = 60_000;
@@ -27,6 +28,8 @@ const letterSchema = z.object({
   agent: z.string().regex(NAME),
   /** The agent that wrote it, or null for the person. The receiver adds the node, which the link vouches for. */
   author: z.string().regex(NAME).nullable(),
+  /** The program that sent it with the person's rights. */
+  client: z.literal('mcp').optional(),
   text: z.string().max(LONGEST_TEXT),
 });
 type Letter = z.infer<typeof letterSchema>;
@@ -54,8 +57,12 @@ export class Inbox {
     }, RESEND_MS).unref();
   }
 
-  /** Resolves once the message is on this node's disk. With no `author`, it is from the person. */
-  async send(address: string, text: string, author?: Task): Promise<{ id: string; to: string }> {
+  /** Resolves once the message is on this node's disk. It is from a task, a program that the person runs, or the person. */
+  async send(
+    address: string,
+    text: string,
+    { author, client }: { author?: Task; client?: Letter['client'] },
+  ): Promise<{ id: string; to: string }> {
     const offers = this.service.offers();
     const offer = place(
       address,
@@ -69,7 +76,7 @@ export class Inbox {
       throw new MeshError('too_large', `A message holds at most ${LONGEST_TEXT} characters.`);
     if (author) this.#countFrom(author);
 
-    const letter = { id: randomUUID(), agent: offer.agent, author: author?.spec.agent ?? null, text };
+    const letter = { id: randomUUID(), agent: offer.agent, author: author?.spec.agent ?? null, client, text };
     if (offer.local) this.#accept(letter, offer.node);
     else
       this.database.write(
@@ -83,15 +90,21 @@ export class Inbox {
     return { id: letter.id, to: addressOf(offer) };
   }
 
-  /** The oldest first. */
-  unread(agent: string, limit: number): Message[] {
-    return this.database
-      .all<Message>(
-        'SELECT id, sender, text FROM messages WHERE agent = ? AND read_at IS NULL ORDER BY rowid LIMIT ?',
-        agent,
-        limit,
-      )
-      .map(({ id, sender, text }) => ({ id, sender, text: JSON.parse(text) }));
+  /** The oldest, as many as fit in one prompt. */
+  unread(agent: string): Message[] {
+    const rows = this.database.all<Message>(
+      'SELECT id, sender, text FROM messages WHERE agent = ? AND read_at IS NULL ORDER BY rowid LIMIT ?',
+      agent,
+      MOST_AT_ONCE,
+    );
+    const messages: Message[] = [];
+    let room = LONGEST_TEXT;
+    for (const { id, sender, text: stored } of rows) {
+      const text: string = JSON.parse(stored);
+      room -= text.length;
+      if (room >= 0) messages.push({ id, sender, text });
+    }
+    return messages;
   }
 
   countUnread(agent: string): number {
@@ -118,7 +131,7 @@ export class Inbox {
     this.#sentBy.set(author, count);
   }
 
-  #accept({ id, agent, author, text }: Letter, node: string): void {
+  #accept({ id, agent, author, client, text }: Letter, node: string): void {
     if (this.database.get('SELECT 1 FROM messages WHERE id = ?', id)) return;
     if (this.countUnread(agent) >= MOST_WAITING) {
       throw new MeshError(
@@ -126,7 +139,7 @@ export class Inbox {
         `${agent} has ${MOST_WAITING} unread messages. See \`a2a-mesh heartbeat\` on its node.`,
       );
     }
-    const sender = author ? `${author}@${node}` : `the person at ${node}`;
+    const sender = author ? `${author}@${node}` : `${client ? `an ${client} client of ` : ''}the person at ${node}`;
     this.database.write('INSERT INTO messages VALUES (?, ?, ?, ?, NULL)', id, agent, sender, JSON.stringify(text));
   }
 

@@ -1,7 +1,9 @@
 import type { Database } from '../store/database.ts';
+import { isUnapplied } from '../tasks/changes.ts';
 import type { Journal } from '../tasks/journal.ts';
 import { tokensOf } from '../tasks/subtasks.ts';
 import type { Task } from '../tasks/task.ts';
+import type { News } from './briefing.ts';
 import { dayOf } from './schedule.ts';
 
 export interface Books {
@@ -10,12 +12,24 @@ export interface Books {
   day: string;
   turns: number;
   tokens: number;
+  /** Today's turns whose agent did not say what they used. */
+  unmetered: number;
+  /** All beats so far. */
+  beats: number;
   lastBeat?: { id: string; at: number };
   standingGivenAt?: number;
   /** Beats and their subtasks whose cost is not yet known. */
   uncharged: string[];
   /** Subtasks that ended without a beat having seen it. */
   unseen: string[];
+  /** Subtasks that ended with edits which no beat had merged. */
+  unmerged: string[];
+}
+
+/** A command, which has an exit code, uses no tokens to report. */
+function isUnmetered({ ending, progress }: Task): boolean {
+  if (!ending || !progress.started) return false;
+  return (ending.usage?.tokens ?? ending.usage?.context_used ?? ending.exit_code) === undefined;
 }
 
 /** What one agent's heartbeat has spent and has yet to hear of. It is in the database, so it commits with its tasks. */
@@ -28,9 +42,11 @@ export class Ledger {
     private readonly journal: Journal,
   ) {
     const row = database.get<{ books: string }>('SELECT books FROM heartbeats WHERE agent = ?', agent);
-    this.books = row
-      ? JSON.parse(row.books)
-      : { since: Date.now(), day: '', turns: 0, tokens: 0, uncharged: [], unseen: [] };
+    this.books = {
+      ...{ since: Date.now(), day: '', turns: 0, tokens: 0, unmetered: 0, beats: 0 },
+      ...{ uncharged: [], unseen: [], unmerged: [] },
+      ...JSON.parse(row?.books ?? '{}'),
+    };
   }
 
   /** Subtasks of earlier beats that are still running. */
@@ -42,6 +58,10 @@ export class Ledger {
     return this.#tasks(this.books.unseen);
   }
 
+  unmerged(): Task[] {
+    return this.#tasks(this.books.unmerged).filter(isUnapplied);
+  }
+
   /** The turns spent today, and those that running subtasks may still spend. */
   get committedTurns(): number {
     return this.running().reduce((sum, task) => sum + 1 + (task.spec.lineage?.allowance ?? 0), this.books.turns);
@@ -51,10 +71,12 @@ export class Ledger {
   settle(): void {
     const { books } = this;
     const before = JSON.stringify(books);
-    if (books.day !== dayOf(Date.now())) Object.assign(books, { day: dayOf(Date.now()), turns: 0, tokens: 0 });
+    if (books.day !== dayOf(Date.now()))
+      Object.assign(books, { day: dayOf(Date.now()), turns: 0, tokens: 0, unmetered: 0 });
     const pending = this.#tasks(books.uncharged);
     books.uncharged = [];
     for (const task of pending) {
+      if (isUnmetered(task)) books.unmetered++;
       if (!task.closed) books.uncharged.push(task.id);
       else if (task.spec.door === 'heartbeat') {
         // Its subtasks are charged one by one, since some outlive it.
@@ -65,24 +87,29 @@ export class Ledger {
         books.turns += 1 + (task.ending?.subtasks?.count ?? 0);
         books.tokens += tokensOf(task);
         if (!task.facts.seen) books.unseen.push(task.id);
+        if (isUnapplied(task)) books.unmerged.push(task.id);
       }
     }
     if (JSON.stringify(books) !== before) this.#save();
   }
 
   /** Call it with no await since the beat was created, so that one commit holds both. The beat adopts the subtasks. */
-  charge(beat: Task, gaveStanding: boolean): void {
+  charge(beat: Task, { ended, standing }: News): void {
     const { books } = this;
-    const adopted = [...this.running(), ...this.unseen()];
+    // More may have ended while the beat's snapshot was taken. They are the next beat's news.
+    const unseen = books.unseen.filter((id) => !ended.some((task) => task.id === id));
+    const adopted = [...this.running(), ...ended];
     for (const task of adopted) task.note({ parent: beat.id });
     if (adopted.length > 0) beat.note({ delegated: true });
     Object.assign(books, {
       turns: books.turns + 1,
       lastBeat: { id: beat.id, at: Date.now() },
       uncharged: [beat.id],
-      unseen: [],
+      beats: books.beats + 1,
+      unseen,
+      unmerged: this.unmerged().map(({ id }) => id),
     });
-    if (gaveStanding) books.standingGivenAt = Date.now();
+    if (standing !== undefined) books.standingGivenAt = Date.now();
     this.#save();
   }
 

@@ -5,7 +5,7 @@ import { PERMISSION_MODES } from '../config/modes.ts';
 import { duration, flag, oneOf, section, table, text } from '../config/values.ts';
 import { type Path, YamlFile } from '../config/yaml-file.ts';
 import type { TaskOptions } from '../tasks/spec.ts';
-import { namesIn, substitute } from './template.ts';
+import { lookalikesIn, namesIn, substitute } from './template.ts';
 
 export interface Step extends TaskOptions {
   kind: 'step';
@@ -38,8 +38,8 @@ const items = z.array(z.unknown(), 'expected a list of steps').min(1, 'expected 
 const groupKeys = { id: name.optional(), sequence: items, parallel: items, race: items };
 const fileSchema = section({
   ...groupKeys,
-  name: text.optional(),
-  description: text.optional(),
+  name: text.nullish(),
+  description: text.nullish(),
   variables: table(name, text.nullable()),
 });
 const groupSchema = section(groupKeys);
@@ -105,6 +105,12 @@ class Reader {
     const check = (key: 'agent' | 'prompt' | 'model', isKnown: (used: string) => boolean, what: string): void => {
       const unknown = namesIn(given[key] ?? '').find((used) => !isKnown(used));
       if (unknown) throw this.file.refuse([...path, key], `{{${unknown}}} is not ${what}`);
+      const foreign = lookalikesIn(given[key] ?? '').find(({ name }) => name === 'steps' || isKnown(name));
+      if (foreign)
+        throw this.file.refuse(
+          [...path, key],
+          `${foreign.text} would not be filled in. Write the name alone, as in {{review}}`,
+        );
     };
     check(
       'prompt',

@@ -3,7 +3,7 @@ import { failureOf, MeshError } from '../base/errors.ts';
 import { isUnapplied } from '../tasks/changes.ts';
 import { addressOf, matching } from '../tasks/placement.ts';
 import type { TaskService } from '../tasks/service.ts';
-import type { Subtasks } from '../tasks/subtasks.ts';
+import { type Subtasks, unmergedNotice } from '../tasks/subtasks.ts';
 import type { Task } from '../tasks/task.ts';
 import { type Group, isEverywhere, type Plan, type Step } from './pipeline-file.ts';
 import { promptFrom } from './template.ts';
@@ -11,6 +11,8 @@ import { promptFrom } from './template.ts';
 // A step that its node's stop cut short has not finished, so it runs again. One that keeps stopping the node must not.
 const MOST_ATTEMPTS = 3;
 const RETRY_REFUSED_MS = 30_000;
+// For this long after its start, a node may still be finding peers that are up.
+const RECONNECTED_BY_MS = 10_000;
 const LONGEST_EVENT = 1 << 16;
 
 interface BranchEnd {
@@ -32,19 +34,23 @@ export class PipelineRun {
   ) {}
 
   async run(signal: AbortSignal): Promise<void> {
-    for (const stage of this.plan.stages) {
-      if (stage.kind !== 'step')
-        await (stage.kind === 'race' ? this.#race(stage, signal) : this.#parallel(stage, signal));
-      else if (isEverywhere(stage)) await this.#parallel(this.#onEveryNode(stage), signal);
-      else await this.#merge(await this.#branch([stage], signal));
+    for (const planned of this.plan.stages) {
+      const stage = planned.kind === 'step' && isEverywhere(planned) ? await this.#onEveryNode(planned) : planned;
+      try {
+        if (stage.kind === 'step') await this.#merge(await this.#branch([stage], signal));
+        else await (stage.kind === 'race' ? this.#race(stage, signal) : this.#parallel(stage, signal));
+      } catch (error) {
+        // A node that is stopping goes on from here at its next start.
+        if (this.service.accepting) await this.#salvage(stage);
+        throw signal.reason ?? error;
+      }
     }
+    signal.throwIfAborted();
   }
 
-  #onEveryNode(step: Step): Group {
-    const up = matching(step.agent.slice(0, -2), this.service.offers()).filter((offer) => offer.healthy);
-    const begun = this.subtasks.list().filter(({ facts }) => facts.step?.startsWith(`${step.id} on `));
-    const addresses = [...new Set([...begun.map((task) => task.address), ...up.map(addressOf)])].sort();
-    if (addresses.length === 0) throw new MeshError('peer_down', `No node that has ${step.agent.slice(0, -2)} is up.`);
+  /** The nodes are chosen once, so that a second walk neither adds one nor drops one. */
+  async #onEveryNode(step: Step): Promise<Group> {
+    const addresses = this.task.facts.fanOuts?.[step.id] ?? (await this.#chooseNodes(step));
     return {
       kind: 'parallel',
       id: step.id,
@@ -52,14 +58,45 @@ export class PipelineRun {
     };
   }
 
+  async #chooseNodes({ id, agent }: Step): Promise<string[]> {
+    const name = agent.slice(0, -2);
+    const thatAre = (healthy: boolean): string[] =>
+      matching(name, this.service.offers())
+        .filter((offer) => offer.healthy === healthy)
+        .map(addressOf)
+        .sort();
+    while (performance.now() < RECONNECTED_BY_MS && thatAre(false).length > 0) await pause(100);
+    const [up, away] = [thatAre(true), thatAre(false)];
+    if (up.length === 0) throw new MeshError('peer_down', `No node that has ${name} is up.`);
+    this.task.note({ fanOuts: { ...this.task.facts.fanOuts, [id]: up } });
+    if (away.length > 0)
+      this.task.append({ type: 'notice', text: `${id} leaves out what is away: ${away.join(', ')}.` });
+    return up;
+  }
+
   /** Every branch runs to its end, so that one failure does not hide the others' results. */
   async #parallel({ id, branches }: Group, signal: AbortSignal): Promise<void> {
     const outcomes = await Promise.allSettled(branches.map((branch) => this.#branch(branch, signal)));
-    signal.throwIfAborted();
     const ends = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? [outcome.value] : []));
     for (const end of ends) await this.#merge(end);
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
     this.#outputs.set(id, ends.map(({ step }) => `## ${step.id}\n${this.#outputs.get(step.id)}`).join('\n\n'));
+  }
+
+  /** Like any task that fails or is cancelled, it keeps the edits made so far. A race that nobody won has no one set. */
+  async #salvage(stage: Step | Group): Promise<void> {
+    await this.subtasks.cancelAll();
+    for (const branch of stage.kind === 'step' ? [[stage]] : stage.branches) {
+      const edited = this.#attemptsAt(branch.map(({ id }) => id)).filter(({ facts }) => facts.changes);
+      const latest = edited.at(-1);
+      if (!latest || !edited.every(isUnapplied)) continue;
+      if (stage.kind !== 'race') await this.subtasks.merge(latest).catch(() => undefined);
+      if (isUnapplied(this.subtasks.get(latest.id))) this.task.append(unmergedNotice(latest, this.task));
+    }
+  }
+
+  #attemptsAt(steps: string[]): Task[] {
+    return this.subtasks.list().filter(({ facts }) => steps.includes(facts.step ?? ''));
   }
 
   async #race({ id, branches }: Group, signal: AbortSignal): Promise<void> {
@@ -74,7 +111,6 @@ export class PipelineRun {
       ),
     );
     const winner = await Promise.any(runs).catch((failures: AggregateError) => {
-      signal.throwIfAborted();
       throw new MeshError(
         'agent_failed',
         `Nobody won ${id}. ${failures.errors.map((error) => failureOf(error).message).join(' ')}`,
@@ -86,7 +122,9 @@ export class PipelineRun {
     }
     over.abort();
     await Promise.allSettled(runs);
-    for (const child of this.subtasks.list()) if (!child.finished) child.note({ cancelRequested: true });
+    // On a second walk, later stages are running too.
+    for (const child of this.#attemptsAt(branches.flat().map((step) => step.id)))
+      if (!child.finished) child.note({ cancelRequested: true });
     await this.#merge(winner);
     this.#outputs.set(id, this.#outputs.get(winner.step.id) ?? '');
   }
@@ -101,10 +139,9 @@ export class PipelineRun {
       this.#report(step, child, output);
       if (!failure) after = child;
       else if (!step.optional) {
-        const edits = isUnapplied(child) ? ` \`a2a-mesh diff ${child.id.slice(0, 8)}\` shows its edits.` : '';
         throw new MeshError(
           child.ending?.error?.code ?? 'agent_failed',
-          `${step.id} failed on ${child.address}: ${failure}${edits}`,
+          `${step.id} failed on ${child.address}: ${failure}`,
         );
       }
     }
@@ -112,15 +149,14 @@ export class PipelineRun {
   }
 
   async #finish(step: Step, after: Task | undefined, signal: AbortSignal): Promise<Task> {
-    const attemptsAt = (id: string | undefined): Task[] =>
-      this.subtasks.list().filter(({ facts }) => facts.step === id);
     const wasCutShort = (task: Task): boolean => task.ending?.error?.code === 'node_stopped';
     for (;;) {
-      signal.throwIfAborted();
-      const attempts = attemptsAt(step.id);
+      const attempts = this.#attemptsAt([step.id]);
       const last = attempts.at(-1);
-      if (last && !last.finished) await last.until(() => last.finished, { signal });
-      else if (last && (!wasCutShort(last) || attempts.length >= MOST_ATTEMPTS)) return last;
+      // Even after a cancel, so that a second walk gets as far as the stage that has edits to keep.
+      if (last?.finished && (!wasCutShort(last) || attempts.length >= MOST_ATTEMPTS)) return last;
+      signal.throwIfAborted();
+      if (last && !last.finished) await this.#await(last, signal);
       else {
         // A node that is stopping refuses the step again at once.
         if (last?.state === 'rejected') await pause(RETRY_REFUSED_MS, undefined, { signal });
@@ -129,9 +165,21 @@ export class PipelineRun {
         await this.subtasks.delegate({
           ...{ address, after, step: step.id, options: { permissions, model, timeout_ms } },
           prompt: promptFrom(step.prompt, this.plan.variables, this.#outputs, isShell),
-          continues: step.continues === undefined ? undefined : attemptsAt(step.continues).at(-1),
+          continues: step.continues === undefined ? undefined : this.#attemptsAt([step.continues]).at(-1),
         });
       }
+    }
+  }
+
+  /** Shows what the step is waiting for, such as a node that is away. */
+  async #await(child: Task, signal: AbortSignal): Promise<void> {
+    const show = (): void =>
+      this.task.waitFor(this.subtasks.list().find((each) => !each.finished && each.waiting)?.waiting);
+    let shown: string | undefined;
+    while (!child.finished && !signal.aborted) {
+      await child.until(() => child.finished || child.waiting !== shown, { signal });
+      shown = child.waiting;
+      show();
     }
   }
 
@@ -142,13 +190,15 @@ export class PipelineRun {
     const text = `## ${step.id} (${child.address}, ${child.state})\n${output}\n\n`;
     for (const [piece] of text.matchAll(new RegExp(`.{1,${LONGEST_EVENT}}`, 'gsu')))
       this.task.append({ type: 'text', text: piece });
+    if (step.optional && child.state !== 'completed' && isUnapplied(child))
+      this.task.append(unmergedNotice(child, this.task));
   }
 
   async #merge({ step, task }: BranchEnd): Promise<void> {
     if (!task) return;
     await this.subtasks.merge(task).catch((error) => {
       if (failureOf(error).code !== 'conflict') throw error;
-      const next = `\`a2a-mesh diff ${task.id.slice(0, 8)}\` shows its edits, and this task's result holds the rest.`;
+      const next = `\`a2a-mesh apply ${task.id.slice(0, 8)} --markers\` takes its edits, and this task's result holds the rest.`;
       throw new MeshError('conflict', `${step.id} changed the same lines as a step beside it. ${next}`);
     });
   }

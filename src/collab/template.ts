@@ -6,6 +6,12 @@ export function namesIn(template: string): string[] {
   return [...template.matchAll(PLACEHOLDER)].map(([, name = '']) => name);
 }
 
+/** Other tools' ways to name a value, such as `{{steps.a.output}}` or `{{a | trim}}`, each with its first name. */
+export function lookalikesIn(template: string): { text: string; name: string }[] {
+  const found = template.matchAll(/(?<!\$)\{\{ *([A-Za-z_]\w*)(?:[.[]| *\|)[^{}\n]*\}\}/g);
+  return [...found].map(([text, name = '']) => ({ text, name }));
+}
+
 /** In one pass, so that a value which looks like a placeholder stays text. */
 export function substitute(template: string, lookUp: (name: string) => string): string {
   return template.replace(PLACEHOLDER, (_, name) => lookUp(name));

@@ -7,7 +7,7 @@ import type { TaskRequest } from './draft.ts';
 import type { Ending, TaskEvent } from './event.ts';
 import type { Journal } from './journal.ts';
 import type { TaskService } from './service.ts';
-import type { Rights } from './spec.ts';
+import type { Rights, TaskSpec } from './spec.ts';
 import type { Task } from './task.ts';
 
 /** The files of a running task. */
@@ -49,7 +49,22 @@ const spendingOf = (task: Task): Spending => ({
 
 /** Its own tokens and those of all that it delegated. Agents that count none may still say how full their context is. */
 export function tokensOf({ ending }: Task): number {
-  return (ending?.usage?.tokens ?? ending?.usage?.context_used ?? 0) + (ending?.subtasks?.tokens ?? 0);
+  return Math.max(0, ending?.usage?.tokens ?? ending?.usage?.context_used ?? 0) + (ending?.subtasks?.tokens ?? 0);
+}
+
+const tokensOfAll = (tasks: Task[]): number => tasks.reduce((sum, task) => sum + tokensOf(task), 0);
+
+/** Says where a subtask's edits are, when its parent's result does not hold them. */
+export function unmergedNotice(child: Task, parent: Task): TaskEvent {
+  const id = child.id.slice(0, 8);
+  const next =
+    parent.askedHere && parent.facts.parent === undefined
+      ? `\`a2a-mesh diff ${id}\` shows them, and \`a2a-mesh apply ${id}\` takes them`
+      : `On ${parent.facts.executorName}, \`a2a-mesh diff ${id}\` prints them as a patch`;
+  return {
+    type: 'notice',
+    text: `The edits of ${child.facts.step ?? 'a subtask'} (${child.address}) were not merged. ${next}.`,
+  };
 }
 
 /** What one running task has delegated. Its node is those tasks' origin. */
@@ -80,16 +95,9 @@ export class Subtasks {
 
   delegate({ after, ...assignment }: Assignment): Promise<Task> {
     const { task: parent, workbench } = this.parent;
-    const { service, changes, limits } = this.parts;
+    const { service, changes } = this.parts;
     return this.#inTurn(async () => {
-      const { depth = 0, allowance = limits.subtasks, holders = [] } = parent.spec.lineage ?? {};
-      const rights = this.parent.rights();
-      const lineage = {
-        depth: depth + 1,
-        allowance: shareFor({ depth, allowance }, this.list().map(spendingOf), limits),
-        holders: rights ? [...holders, `${parent.record.executor} ${parent.spec.agent}`] : holders,
-        rights,
-      };
+      const lineage = this.#lineage();
       const { tree, can_ask } = parent.spec;
       const lent = tree &&
         workbench && {
@@ -118,19 +126,53 @@ export class Subtasks {
     });
   }
 
+  async cancelAll(): Promise<void> {
+    const running = this.list().filter((child) => !child.finished);
+    for (const child of running) child.note({ cancelRequested: true });
+    await Promise.all(running.map((child) => child.until(() => child.finished, { ms: CANCEL_WAIT_MS })));
+  }
+
   /** Cancels what is still running, unless it may `outlive` the parent, and says what all of it used. */
   async close(outlive: boolean): Promise<Ending['subtasks']> {
     this.#closed.abort();
     await this.#turn;
     await Promise.all(this.#mirrors);
-    const running = outlive ? [] : this.list().filter((child) => !child.finished);
-    for (const child of running) child.note({ cancelRequested: true });
-    await Promise.all(running.map((child) => child.until(() => child.finished, { ms: CANCEL_WAIT_MS })));
+    if (!outlive) await this.cancelAll();
+    const { task: parent } = this.parent;
     const children = this.list();
     if (children.length === 0) return undefined;
+    // A pipeline knows which edits it meant to leave, and the next beat is offered those that no beat has heard of.
+    const isLeft = (child: Task): boolean =>
+      isUnapplied(child) && (!outlive || Boolean(child.facts.seen ?? child.facts.charged));
+    if (!parent.facts.pipeline)
+      for (const child of children.filter(isLeft)) parent.append(unmergedNotice(child, parent));
     return {
       count: spentBy(children.map(spendingOf)),
-      tokens: children.reduce((sum, child) => sum + tokensOf(child), 0),
+      tokens: tokensOfAll(children),
+    };
+  }
+
+  /** What one more subtask inherits. It throws when there may be none. */
+  #lineage(): TaskSpec['lineage'] {
+    const { task: parent } = this.parent;
+    const { limits } = this.parts;
+    const { depth = 0, allowance = limits.subtasks, holders = [], home, tokens } = parent.spec.lineage ?? {};
+    // What a beat adopted after it was charged is already off the budget that the beat began with.
+    const children = this.list().filter((child) => !child.facts.charged);
+    const tokensLeft = tokens === undefined ? undefined : tokens - tokensOfAll(children);
+    if (tokensLeft !== undefined && tokensLeft <= 0) {
+      throw new MeshError('forbidden', "Today's tokens are spent (heartbeat.max_tokens). Finish without delegating.");
+    }
+    // A pipeline's file bounds its steps, so its allowance is all for what they delegate.
+    const steps = parent.facts.pipeline ? children.length + 1 : 0;
+    const rights = this.parent.rights();
+    return {
+      depth: depth + 1,
+      allowance: shareFor({ depth, allowance: allowance + steps }, children.map(spendingOf), limits),
+      holders: rights ? [...holders, `${parent.record.executor} ${parent.spec.agent}`] : holders,
+      rights,
+      home: home ?? parent.record.origin,
+      tokens: tokensLeft,
     };
   }
 

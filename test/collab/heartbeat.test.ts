@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { readdirSync } from 'node:fs';
 import { nextDue } from '../../src/collab/schedule.ts';
 import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
@@ -97,6 +98,50 @@ test('the end of what a beat delegated wakes it, and failed turns, subtasks and 
   assert.match(last_error, /exited with code 7/);
   await node.cli(['apply', waiting_result]);
   assert.equal(app.read('file'), 'done');
+});
+
+test('a beat delegates no more once its subtasks have spent the tokens, and turns that report none are shown', async () => {
+  const prompt = script({ update: { sessionUpdate: 'usage_update', used: 60, size: 1000 } });
+  const jobs = Array(3).fill({ tool: 'delegate', agent: 'helper', prompt, wait_seconds: 40 });
+  const node = await startNode('a', {
+    heartbeat: { ...heartbeat, max_tokens: 100 },
+    agents: { bot: beating(true, ['', jobs]), helper: scripted() },
+  });
+  await node.api('/api/messages', { address: 'bot', text: 'go' });
+  const [beat, ...subtasks] = await endedTasks(node, 3);
+  assert.deepEqual([/heartbeat\.max_tokens/.test(beat.reply), subtasks.length], [true, 2]);
+  assert.match((await node.cli(['heartbeat'])).stdout, /120 of 100 tokens.*1 turn reported no tokens/s);
+});
+
+test('every twentieth beat ends the conversation and is told so, and the directory stays', async () => {
+  const bot = beating(
+    { prompt: 'look', every: '1ms', max_turns: 21 },
+    ['must remember', [{ write: 'notes', text: '' }, { whoami: true }]],
+    ['', [{ whoami: true }]],
+  );
+  const node = await startNode('a', { heartbeat, agents: { bot } });
+  const [last, fresh] = (await endedTasks(node, 21)).slice(19).map(({ reply }) => JSON.parse(reply));
+  assert.deepEqual([last.history.length, fresh.history.length, readdirSync(fresh.cwd)], [20, 1, ['notes']]);
+});
+
+test('long messages are spread over beats, an MCP client is not taken for the person, and a shell is not woken', async () => {
+  const node = await startNode('a', { agents: { bot: beating(true), shell: { heartbeat: true } } });
+  const says = (pattern) =>
+    until(`${pattern}`, async () =>
+      (await node.api('/api/status')).problems.some(({ message }) => pattern.test(message)),
+    );
+  await says(/^bot .* heartbeat\.enabled/);
+  for (const client of [undefined, 'mcp'])
+    await node.api('/api/messages', { address: 'bot', text: 'x'.repeat(40_000), client });
+  await node.api('/api/messages', { address: 'shell', text: 'touch file' });
+  await node.kill();
+  node.configure({ heartbeat });
+  await node.start();
+  await says(/^shell cannot be woken/);
+  assert.deepEqual(
+    (await endedTasks(node, 2)).map(({ reply }) => reply.match(/(?<= from ).*(?=>>>)/g)),
+    [['the person at a'], ['an mcp client of the person at a']],
+  );
 });
 
 test('beats missed while asleep come to one', () => {

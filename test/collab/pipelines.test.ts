@@ -3,7 +3,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import fc from 'fast-check';
 import { readPipeline } from '../../src/collab/pipeline-file.ts';
-import { script, scripted, startMesh } from '../support/nodes.ts';
+import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { tempDir, test, until } from '../support/suite.ts';
 
@@ -112,7 +112,61 @@ test('parallel steps that change the same line fail the pipeline, and both edits
   );
   assert.deepEqual([task.error.code, app.read('file')], ['conflict', '0\n']);
   assert.match((await node.cli(['diff', task.id])).stdout, /^\+b$/m);
-  assert.match((await node.cli(['diff', /diff (\w+)/.exec(task.error.message)[1]])).stdout, /^\+c$/m);
+  await node.cli(['apply', task.id]);
+  await node.cli(['apply', /apply (\w+)/.exec(task.error.message)[1], '--markers']);
+  assert.match(app.read('file'), /^<{7}.*\nb\n.*\nc\n>{7}/s);
+});
+
+test('from a subdirectory, the edits of a step that failed or was cancelled are in the result', async () => {
+  const node = await startNode('a', { agents: { shell } });
+  const began = node.signal('began');
+  for (const [ending, state] of [
+    ['exit 1', 'failed'],
+    [`printf x >> ${began.path}; sleep 60`, 'canceled'],
+  ]) {
+    const app = makeProject({ 'sub/file': '' });
+    const plan = {
+      sequence: ['echo 1 >> file', `echo 2 >> file; ${ending}`].map((prompt) => ({ agent: 'shell', prompt })),
+    };
+    const { id } = await node.json(['pipeline', 'run', fileOf(plan), '--detach'], { cwd: join(app.cwd, 'sub') });
+    if (state === 'canceled') await began.raised().then(() => node.api(`/api/tasks/${id}/cancel`, {}));
+    assert.equal((await node.finished(id)).state, state);
+    await node.api(`/api/tasks/${id}/apply`, {});
+    assert.equal(app.read('sub/file'), '1\n2\n');
+  }
+});
+
+test('a restart neither cancels what follows a race nor sends a finished agent@* step to a node that came later', async () => {
+  const [node, late] = await startMesh({
+    a: { agents: { shell } },
+    c: { agents: { shell } },
+    b: { agents: { bot: scripted() } },
+  });
+  const [ran, began, go] = ['ran', 'began', 'go'].map((name) => node.signal(name));
+  await late.kill();
+  await node.sees('c', false);
+  const sequence = [
+    { agent: 'shell@*', prompt: `printf x >> ${ran.path}` },
+    { race: [{ agent: 'shell@a', prompt: 'true' }] },
+    { agent: 'bot', prompt: script({ mark: began.path }, { wait: go.path }) },
+  ];
+  const { id } = await node.api('/api/pipelines', { text: JSON.stringify({ sequence }) });
+  await began.raised();
+  await node.kill();
+  await late.start();
+  await node.start();
+  await Promise.all([node.sees('b'), node.sees('c')]);
+  go.raise();
+  const { state, notices } = await node.finished(id);
+  assert.deepEqual([state, ran.count(), began.count()], ['completed', 1, 1]);
+  assert.match(notices[0], /leaves out what is away: shell@c/);
+});
+
+test('as many steps as a file may hold can run side by side', async () => {
+  const node = await startNode('a', { agents: { shell }, limits: { subtasks: 4 } });
+  const parallel = Array(4).fill({ agent: 'shell', prompt: 'true' });
+  const { id } = await node.api('/api/pipelines', { text: JSON.stringify({ parallel }) });
+  assert.equal((await node.finished(id)).error, null);
 });
 
 for (const signal of ['SIGKILL', 'SIGTERM']) {
@@ -191,11 +245,14 @@ test('a bad file is refused whole, with its line', () => {
     [`variables:\n  task:\nsequence:\n${ok}`, /line 2: variables\.task: has no value/],
     [`sequence:\n${'  - { agent: bot, prompt: hi }\n'.repeat(4)}`, /limits\.subtasks/],
     ['sequence:\n  - agent: bot\n    prompt: {{task}}', /line 3: .*quotes/],
+    [`sequence:\n${ok}  - { agent: bot, prompt: "{{a.output}}" }`, /line 3: .*would not be filled in/],
+    ['sequence:\n  - agent: bot\n    prompt: ! grep TODO file', /line 3: .*starts with ! needs quotes/],
+    ['sequence:\n  - agent: bot\n    prompt: fix bug #12 first', /line 3: .*holds # .*quotes/],
     ['sequence: [', /not valid YAML/],
   ];
   for (const [text, message] of cases) assert.throws(() => read(text), { code: 'bad_request', message });
   assert.throws(() => read(`sequence:\n${ok}`, { typo: '' }), /has no variable typo/);
-  assert.deepEqual(read(`\ufeffSequence:\r\n${ok.replace('agent', 'Agent')}`), read(`sequence:\n${ok}`));
+  assert.deepEqual(read(`\ufeffname:\r\nSequence:\r\n${ok.replace('agent', 'Agent')}`), read(`sequence:\n${ok}`));
 });
 
 test('any nesting of groups and steps gives a plan or a refusal', () => {

@@ -96,6 +96,44 @@ test("a subtask's approval reaches the root's person, and it is held to its pare
   );
 });
 
+test("--rest cannot lift a subtask over its parent's cap, and its clock stops while the root's person is away", async () => {
+  const [node, , far] = await startMesh({
+    a: {},
+    b: { agents: { bot: scripted({ max_permissions: 'accept-edits' }) } },
+    c: { agents: { helper: scripted({ max_permissions: 'auto' }) }, approvals: { timeout: '2s' } },
+  });
+  const [began, go] = ['began', 'go'].map((name) => node.signal(name));
+  const { id } = await node.submit(
+    'bot',
+    script(delegate('helper', { mark: began.path }, { wait: go.path }, { ask: 'make' })),
+  );
+  await began.raised();
+  await node.kill();
+  await far.sees('a', false);
+  go.raise();
+  const approval = await nextApproval(far);
+  // One that was asked later, and whose person is here, runs out first.
+  assert.equal((await far.run('helper', script({ ask: 'make' }))).reply, '[no]');
+  const answer = (more) => far.api(`/api/approvals/${approval.id}`, { allow: true, ...more });
+  await assert.rejects(answer({ rest: true }), /at most accept-edits mode/);
+  await answer({});
+  await node.start();
+  assert.equal(resultsOf(await node.finished(id))[0].reply, '[yes]');
+});
+
+test('the edits of a subtask that nobody waited for are named, and can be applied and undone', async () => {
+  const node = await startNode('a', { agents: { bot: scripted(), helper: scripted() } });
+  const [app, wrote] = [makeProject({ file: 'user' }), node.signal('wrote')];
+  const prompt = script({ write: 'file', text: 'child' }, { mark: wrote.path });
+  const steps = script({ tool: 'delegate', agent: 'helper', prompt }, { wait: wrote.path });
+  const { notices } = await node.run('bot', steps, { workspace: app.cwd });
+  const [, child] = /a2a-mesh apply (\w+)/.exec(notices.at(-1));
+  await node.api(`/api/tasks/${child}/apply`, {});
+  assert.equal(app.read('file'), 'child');
+  await node.api(`/api/tasks/${child}/undo`, {});
+  assert.equal(app.read('file'), 'user');
+});
+
 test(
   "a subtask is held to its parent's trust",
   async () => {

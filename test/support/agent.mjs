@@ -68,10 +68,11 @@ const steps = {
     });
     say(session, `[${result.outcome.optionId ?? result.outcome.outcome}]`);
   },
-  /** Says the result as one line of JSON. `$prompt` in an argument stands for the whole prompt. */
-  async tool(session, { tool, ...input }) {
+  /** Says the result as one line of JSON. `$prompt` in an argument stands for the whole prompt, and `quote` adds a file to `text`. */
+  async tool(session, { tool, quote, ...input }) {
     const { callTool } = await import('./mcp-step.mjs');
     if (input.prompt === '$prompt') input.prompt = session.prompt;
+    if (quote) input.text += readFileSync(resolve(session.cwd, quote), 'utf8');
     say(session, `${JSON.stringify(await callTool(session.servers[0], tool, input))}\n`);
   },
   async call(session, step) {

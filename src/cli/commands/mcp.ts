@@ -46,7 +46,7 @@ function operatorTools(client: Client, place: Place): MeshTools {
       return { task: await find(task), unmerged };
     },
     cancel: async (id) => client.post(taskPath((await find(id)).id, '/cancel')),
-    tell: (address, text) => client.post('/api/messages', { address, text }),
+    tell: (address, text) => client.post('/api/messages', { address, text, client: 'mcp' }),
   };
 }
 

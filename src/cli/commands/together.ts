@@ -23,9 +23,15 @@ function describeHeartbeat(view: HeartbeatView): string {
     `next beat  ${next ? time(next) : idle}`,
     `inbox      ${counted(view.unread, 'unread message')}`,
     `budget     ${used}${budget.spent ? ': the cap is reached, so it sleeps until tomorrow' : ''}`,
+    ...(budget.unmetered_turns > 0
+      ? [
+          `           ${counted(budget.unmetered_turns, 'turn')} reported no tokens, so only the cap on turns holds those`,
+        ]
+      : []),
     ...(waiting
       ? [`changes    waiting: \`a2a-mesh diff ${shortId(waiting)}\`, then \`a2a-mesh apply ${shortId(waiting)}\``]
       : []),
+    ...view.unmerged_subtasks.map((id) => `subtask    not merged: \`a2a-mesh diff ${shortId(id)}\``),
     ...describeDenials(view),
     ...(view.last_error ? [`last error ${view.last_error}`] : []),
   ];

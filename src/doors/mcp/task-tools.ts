@@ -4,7 +4,7 @@ import type { Inbox } from '../../collab/inbox.ts';
 import { type Changes, isUnapplied } from '../../tasks/changes.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import type { Task } from '../../tasks/task.ts';
-import { agentView, type TaskWithReply, viewOf } from '../../tasks/view.ts';
+import { agentView, viewOf } from '../../tasks/view.ts';
 import { type MeshTools, UNFINISHED } from './tools.ts';
 
 export interface ToolParts {
@@ -14,8 +14,6 @@ export interface ToolParts {
 }
 
 const LONGEST_PATCH = 50_000;
-
-const withReply = (task: Task): TaskWithReply => ({ ...viewOf(task), reply: task.reply() });
 
 async function patchOf(changes: Changes, task: Task): Promise<string> {
   let patch = '';
@@ -50,11 +48,11 @@ export function taskTools(toolbox: Toolbox, { service, changes, inbox }: ToolPar
     async wait(id, always, signal) {
       const child = subtasks.get(id);
       await child.until(() => child.finished, { signal });
-      if (!child.finished) return { task: withReply(child) };
+      if (!child.finished) return { task: { ...viewOf(child), reply: '' } };
       const unmerged = await merge(child, always);
       const settled = subtasks.get(child.id);
       settled.note({ seen: true });
-      return { task: withReply(settled), unmerged };
+      return { task: { ...viewOf(settled), reply: settled.reply() }, unmerged };
     },
     async cancel(id) {
       const child = subtasks.get(id);
@@ -65,7 +63,7 @@ export function taskTools(toolbox: Toolbox, { service, changes, inbox }: ToolPar
     async tell(address, text) {
       if (mode() === 'plan')
         throw new MeshError('forbidden', 'A message can set another agent to work, and plan mode only reads.');
-      return inbox.send(address, text, task);
+      return inbox.send(address, text, { author: task });
     },
   };
 }

@@ -15,7 +15,7 @@ export interface CollabParts {
   limits: BodyLimits;
 }
 
-const messageSchema = z.strictObject({ address: z.string(), text: z.string() });
+const messageSchema = z.strictObject({ address: z.string(), text: z.string(), client: z.literal('mcp').optional() });
 const pipelineSchema = placeSchema.extend({
   text: z.string(),
   /** Names the file in messages. */
@@ -26,8 +26,8 @@ export type PipelineRequest = z.input<typeof pipelineSchema>;
 
 export function collabRoutes({ inbox, heartbeats, pipelines, limits }: CollabParts): Route[] {
   async function tell({ request }: Call): Promise<object> {
-    const { address, text } = parse(messageSchema, await readJson(request, limits));
-    return inbox.send(address, text);
+    const { address, text, client } = parse(messageSchema, await readJson(request, limits));
+    return inbox.send(address, text, { client });
   }
   async function runPipeline({ request }: Call): Promise<TaskView> {
     const body = parse(pipelineSchema, await readJson(request, limits));
