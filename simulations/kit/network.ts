@@ -90,6 +90,14 @@ export class Network {
     return () => Number(/packets (\d+)/.exec(host.sh('nft list chain ip sim faults'))[1]);
   }
 
+  /** The connections that the node has dialled go dead without a word, as when a firewall forgets them. */
+  forgetConnections({ host }) {
+    const ports = [...host.sh(`ss -Htn state established dport ${PORT}`).matchAll(/:(\d+) +\S+:/g)].map(
+      ([, port]) => port,
+    );
+    this.#drop(host, `tcp dport { ${ports.join(', ')} }`);
+  }
+
   heal() {
     for (const host of this.#spoiled) host.sh('nft flush chain ip sim faults');
     this.#spoiled.clear();

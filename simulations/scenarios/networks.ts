@@ -77,15 +77,16 @@ export const scenarios = {
   },
 
   'sleep-and-wake': {
-    slow: true,
     async play(world) {
       const [vm, desktop, laptop] = await world.mesh({ vm: {}, desktop: { nat: true }, laptop: { nat: true } });
       const task = await startCounting(laptop, 'sh@desktop');
       laptop.freeze();
+      // Processes stop before the network does, so some bytes are left waiting to be read.
+      await pause(1200);
       world.network.partition([laptop], [vm]);
-      // Long enough for the others to close their links, which the laptop never hears.
-      await pause(35_000);
+      await pause(5000);
       world.network.heal();
+      world.network.forgetConnections(laptop);
       laptop.thaw();
       await Promise.all([
         world.timed('a task runs on a direct peer after waking', assertRuns(laptop, 'sh@vm'), BACK_WITHIN),

@@ -20,8 +20,9 @@ const FIRST_PAUSE_MS = 250;
 // An address that has worked is tried often, since a node behind NAT is the only one that can mend its link.
 const LIKELY_PAUSE_MS = 1900;
 const UNLIKELY_PAUSE_MS = 20_000;
-// The higher key holds back, so that two nodes seldom dial each other at once; and a relay waits for a direct link.
+// The higher key holds back, so that two nodes seldom dial each other at once.
 const YIELD_MS = 400;
+// A relay waits for a direct link, unless the pair had none last time.
 const RELAY_AFTER_MS = 900;
 // One refusal may only mean that the other node had just started.
 const REFUSALS_TO_REPORT = 4;
@@ -97,7 +98,8 @@ export class Dialler {
       if (!missing) continue;
       wanted.add(key);
       const relays = links.relaysTo(key);
-      const target = relays.length > 0 && this.#due(key, RELAY_AFTER_MS + delayFor(key), true);
+      const patience = links.wasRelayed(key) ? 0 : RELAY_AFTER_MS;
+      const target = relays.length > 0 && this.#due(key, patience + delayFor(key), true);
       const relay = target && relays[(target.tries - 1) % relays.length];
       if (relay) void this.#try(key, target, relay.key, async () => openThrough(relay, key));
     }

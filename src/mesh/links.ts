@@ -24,7 +24,8 @@ function outranks(a: LinkTerms, b: LinkTerms, ownKey: string): boolean {
 /** The one link to each peer, and whether that peer is up. */
 export class Links extends EventEmitter<{ linked: [link: Link]; up: [key: string]; down: [key: string] }> {
   readonly #table = new Map<string, Linked>();
-  readonly #generations = new Map<string, number>();
+  /** The terms of the latest link to each peer, which may have closed. */
+  readonly #latest = new Map<string, Pick<LinkTerms, 'generation' | 'via'>>();
   readonly #up = new Set<string>();
   #ticks = 0;
   #reachChanged = false;
@@ -65,7 +66,11 @@ export class Links extends EventEmitter<{ linked: [link: Link]; up: [key: string
   }
 
   generationWith(key: string): number {
-    return this.#generations.get(key) ?? 0;
+    return this.#latest.get(key)?.generation ?? 0;
+  }
+
+  wasRelayed(key: string): boolean {
+    return Boolean(this.#latest.get(key)?.via);
   }
 
   /** Direct peers that have a direct link to `key`, the nearest first. */
@@ -88,7 +93,7 @@ export class Links extends EventEmitter<{ linked: [link: Link]; up: [key: string
 
     const linked = { link, pulse: new Pulse() };
     this.#table.set(key, linked);
-    this.#generations.set(key, Math.max(terms.generation, this.generationWith(key)));
+    this.#latest.set(key, { generation: Math.max(terms.generation, this.generationWith(key)), via: terms.via });
     this.#reachChanged = true;
     old?.close('a new one replaced it');
     link.on('heard', () => {

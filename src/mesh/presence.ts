@@ -11,6 +11,8 @@ import type { Roster } from './roster.ts';
 
 // After a gap this long between ticks, peers have marked this node down.
 const SLEEP_MS = 5000;
+// Bytes that arrived before a sleep are read just after it, and must not pass for a sign of life.
+const DRAIN_MS = 100;
 
 export interface PresenceParts {
   config: Pick<ConfigFile, 'server' | 'mesh'>;
@@ -55,7 +57,7 @@ export class Presence {
     const slept = Date.now() - this.#lastTick > SLEEP_MS;
     this.#lastTick = Date.now();
     if (slept) {
-      links.doubtAll();
+      setTimeout(() => links.doubtAll(), DRAIN_MS).unref();
       this.#mdns?.useHosts([]);
       this.#mdns?.useHosts(this.#hosts);
       dialler.hurry();
