@@ -15,6 +15,8 @@ import { newToken, Secrets, sameSecret } from '../base/secrets.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 import { type Config, loadConfig } from '../config/load.ts';
 import { a2aRoutes } from '../doors/a2a/door.ts';
+import { withBridgeAnnounce } from '../doors/bridge/announce.ts';
+import { jobRoutes } from '../doors/bridge/door.ts';
 import { mcpRoutes, taskCredentialOf } from '../doors/mcp/door.ts';
 import { openAiRoutes } from '../doors/openai/door.ts';
 import { collabRoutes } from '../doors/operator/collab-routes.ts';
@@ -31,6 +33,7 @@ import { Database } from '../store/database.ts';
 import { Sealer } from '../store/sealer.ts';
 import { openStateFile, writeDurably } from '../store/state-file.ts';
 import { logFile } from './log-file.ts';
+import { webhookFormats } from './webhook-formats.ts';
 import { buildWork, type Work } from './work.ts';
 
 export interface NodeOptions {
@@ -128,14 +131,21 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     load: (peer) => work.local.loadBesides(peer),
     dial: (host, port, signal) => guard.dialPeer(host, port, signal),
   });
+  const { name } = mesh.self;
   const work: Work = await buildWork({
     ...{ home, configFile, config, database, mesh, guard, operatorToken, secrets, health, log },
     sealer: new Sealer(identity.privateKey),
-    formats: {},
+    formats: webhookFormats({
+      webhook: config.webhook,
+      home,
+      node: name,
+      tokens: [mesh.token, operatorToken],
+      secrets,
+    }),
     toolsUrl: () => `http://127.0.0.1:${loopbackPort}/mcp`,
     toolsRelay: fileURLToPath(new URL('mcp-relay.mjs', import.meta.url)),
   });
-  const { service, journal, local } = work;
+  const { service, journal, outbox, local } = work;
 
   let markStopped = (): void => undefined;
   const stopped = new Promise<void>((resolve) => {
@@ -143,6 +153,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   }).then(async () => {
     await pause(FAREWELL_MS);
     await mesh.stop();
+    outbox.stop();
     database.flush();
     log.info('stopped');
     rmSync(options.home.contact, { force: true });
@@ -156,7 +167,8 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const url = (): string =>
     `http://${/^(0\.0\.0\.0|::)$/.test(server.host) ? '127.0.0.1' : server.host.replace(/.*:.*/, '[$&]')}:${port}`;
   const routes = [
-    ...a2aRoutes({ service, journal, name: mesh.self.name, limits, log }),
+    ...a2aRoutes({ service, journal, outbox, guard, name, limits, log }),
+    ...jobRoutes({ service, journal, outbox, guard, limits }),
     ...taskRoutes({ ...work, limits }),
     ...nodeRoutes({
       mesh,
@@ -173,7 +185,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     ...collabRoutes({ ...work, limits }),
     ...mcpRoutes(work.access, work, limits),
     ...openAiRoutes({ service, journal, limits }),
-    ...mesh.routes,
+    ...withBridgeAnnounce(mesh.routes, { service, name, limits }),
   ];
   const operator = (request: IncomingMessage): boolean =>
     sameSecret(bearerOf(request), operatorToken) ||
@@ -189,6 +201,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const listener = new Listener({ identity: identity.certificate, certificate, router });
 
   await work.changes.recover();
+  outbox.resume();
   const port = await listener.listen(server.host, server.port);
   const loopbackPort = url().includes('//127.0.0.1:') ? port : await listener.listen('127.0.0.1', 0);
   work.dispatch.resume();
@@ -204,6 +217,6 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   };
   sweepLater();
   for (const heartbeat of work.heartbeats) heartbeat.start();
-  log.info({ name: mesh.self.name, url: url() }, 'ready');
+  log.info({ name, url: url() }, 'ready');
   return { routes, stop, stopped };
 }

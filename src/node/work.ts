@@ -26,7 +26,8 @@ import { Changes } from '../tasks/changes.ts';
 import { Courier } from '../tasks/courier.ts';
 import { Dispatch } from '../tasks/dispatch.ts';
 import { Journal } from '../tasks/journal.ts';
-import { type Format, Outbox } from '../tasks/outbox.ts';
+import { concernsOperator } from '../tasks/operator-webhook.ts';
+import { type Format, OPERATOR_WEBHOOK, Outbox } from '../tasks/outbox.ts';
 import { forgetOldTasks } from '../tasks/retention.ts';
 import { TaskService } from '../tasks/service.ts';
 import { Subtasks } from '../tasks/subtasks.ts';
@@ -80,6 +81,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const { sealer, formats } = ground;
   const courier = new Courier(guard);
   const outbox = new Outbox({ database, journal, sealer, courier, formats, limit: limits.webhooks, log });
+  if (config.webhook.url) journal.onCreate = (task) => concernsOperator(task) && outbox.set(task, OPERATOR_WEBHOOK);
   const changes = new Changes(journal, new OriginTrees({ directory: join(home, 'sent'), nodeHome: home, limits }));
   const trees = new ExecutorTrees({ directory: join(home, 'received'), limits });
   const origins = originsOn(mesh);

@@ -15,6 +15,9 @@ export interface Webhook<Settings = unknown> {
   settings: Settings;
 }
 
+/** Its URL and credentials are the config's, as they are when a notification is sent. */
+export const OPERATOR_WEBHOOK: Webhook = { id: 'operator', format: 'operator', settings: null };
+
 /** A door's way to tell of the state that a task is in. With no notifications, that state is not worth telling. */
 export type Format = (task: Task, settings: never) => Iterable<Notification>;
 
@@ -44,7 +47,8 @@ const GIVE_UP_MS = 3 * 86_400_000;
 const NOTHING_YET = 'submitted ';
 
 /** Changes when the state does, or when the task comes to wait for another approval. */
-const newsOf = (task: Task): string => `${task.state} ${task.progress.approvals.map(({ id }) => id)}`;
+const newsOf = (task: Task): string =>
+  `${task.state} ${task.finished ? '' : task.progress.approvals.map(({ id }) => id)}`;
 
 export class Outbox {
   /** The webhooks that have yet to hear of their task's end: by task, then by id. */
@@ -77,7 +81,7 @@ export class Outbox {
   /** Like `set`, for a caller who could otherwise add them without end. */
   setWithinLimit(task: Task, webhook: Webhook): void {
     const { limit } = this.parts;
-    if (this.list(task).filter(({ id }) => id !== webhook.id).length >= limit) {
+    if (this.list(task).filter(({ id }) => id !== webhook.id && id !== OPERATOR_WEBHOOK.id).length >= limit) {
       throw new MeshError('bad_request', `A task has at most ${limit} webhooks (limits.webhooks). Delete one first.`);
     }
     this.set(task, webhook);

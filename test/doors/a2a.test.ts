@@ -198,6 +198,7 @@ test('a client that offers to upgrade to h2c is answered as usual', async () => 
 test('bad calls get the error that A2A names for them', async () => {
   const node = await startNode('a', { agents: { bot: scripted() }, limits: { request_body: '64KiB' } });
   const call = (method, given) => JSON.stringify({ jsonrpc: '2.0', id: 1, method, params: given });
+  const withPart = (part) => call('SendMessage', { message: { ...params('').message, parts: [part] } });
   const cases = [
     ['{', -32700],
     [Buffer.from([0x22, 0xff, 0x22]), -32700],
@@ -213,9 +214,14 @@ test('bad calls get the error that A2A names for them', async () => {
     [call('SendMessage', params(' ')), -32602, /empty/],
     [call('SendMessage', params('hi', { context: 'a\u0000b' })), -32602, /contextId/],
     [call('SendMessage', { ...params('hi'), tenant: 'nobody' }), -32602, /bot@a/],
-    [call('SendMessage', { message: { parts: [{ raw: 'AA==' }] } }), -32005],
+    [call('SendMessage', { message: { role: 'ROLE_USER', parts: [{ text: 'hi' }] } }), -32602, /messageId/],
+    [call('message/send', { message: { messageId: 'm', role: 'boss', parts: [{ text: 'hi' }] } }), -32602, /role/],
+    [withPart({ raw: 'AA==', mediaType: 'application/x-unheard-of' }), -32005],
+    [withPart({ raw: 'not base64!' }), -32602, /base64/],
+    [withPart({ text: null, data: null }), -32602, /expected text, data/],
+    ["{'jsonrpc': '2.0'}", -32005, /application\/json/, { 'content-type': 'text/plain' }],
     [call('SendMessage', params('hi', { task: 'unknown' })), -32001],
-    [call('CreateTaskPushNotificationConfig', {}), -32003],
+    [call('CreateTaskPushNotificationConfig', { taskId: 'unknown', url: 'x' }), -32001],
   ];
   for (const [body, code, message = /./, headers = {}] of cases) {
     const response = await fetch(`${node.url}/a2a`, {

@@ -40,6 +40,8 @@ test("each route refuses every other plane's credential, and none at all", async
   assert.deepEqual(open.map(({ path }) => path).sort(), [
     '/.well-known/agent-card.json',
     '/.well-known/agent.json',
+    '/agents/bot/.well-known/agent-card.json',
+    '/agents/bot/.well-known/agent.json',
     '/health',
     '/live',
     '/ready',

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import type { Answer } from '../../tasks/event.ts';
 import type { Task } from '../../tasks/task.ts';
-import type { Contents, Dialect, Message, Outline, Part } from './dialect.ts';
+import type { Dialect, Outline, Part } from './dialect.ts';
+import type { GivenPart } from './wire.ts';
 
 function statusParts(task: Task): Part[] {
   const { error } = task.ending ?? {};
@@ -27,7 +28,14 @@ export function outlineOf(task: Task, dialect: Dialect): Outline {
     context: spec.context,
     state: task.state,
     timestamp: new Date(progress.at).toISOString(),
-    message: parts.length > 0 ? { id: `${task.id}-${progress.seq}`, role: 'agent', parts } : undefined,
+    message:
+      parts.length > 0
+        ? {
+            id: `${task.id}-${ending ? 'end' : progress.approvals.map(({ id }) => id).join('-')}`,
+            role: 'agent',
+            parts,
+          }
+        : undefined,
     metadata: {
       agent: spec.agent,
       node: facts.executorName,
@@ -39,18 +47,13 @@ export function outlineOf(task: Task, dialect: Dialect): Outline {
   };
 }
 
-/** History is left out unless asked for, since it repeats the prompt. */
-export function contentsOf(task: Task, historyLength = 0): Contents {
-  const asked = (): Message => ({
-    id: task.facts.caller?.messageId ?? task.id,
-    role: 'user',
-    parts: [{ text: task.prompt() }],
-  });
-  return { reply: task.replyToSend(), history: historyLength > 0 ? [asked()] : undefined };
-}
+// An agent is always given words, and a caller may send only files.
+const ONLY_FILES = 'See the attached files.';
 
-export function promptOf(parts: Part[]): string {
-  return parts.map((part) => ('text' in part ? part.text : JSON.stringify(part.data))).join('\n');
+export function promptOf(parts: GivenPart[]): string {
+  const texts = parts.flatMap((part) => ('file' in part ? [] : 'text' in part ? part.text : JSON.stringify(part.data)));
+  const prompt = texts.join('\n');
+  return texts.length < parts.length && !prompt.trim() ? ONLY_FILES : prompt;
 }
 
 const decision = z.object({
@@ -60,7 +63,7 @@ const decision = z.object({
 });
 
 /** Only a part that is wholly an answer counts, so quoted or stray text approves nothing. */
-export function answersIn(parts: Part[]): Answer[] {
+export function answersIn(parts: GivenPart[]): Answer[] {
   return parts.flatMap((part) => {
     const [, verb, approval, choice] =
       ('text' in part && /^(approve|deny) +(\w+)(?: +(\d+))?$/.exec(part.text.trim().toLowerCase())) || [];

@@ -1,20 +1,10 @@
 import { z } from 'zod';
-import {
-  type Contents,
-  type Dialect,
-  fields,
-  historyLength,
-  type Message,
-  type Outline,
-  optionalId,
-  type Part,
-  parts,
-  REPLY_ID,
-} from './dialect.ts';
+import { callerId } from '../../tasks/spec.ts';
+import { type Artifact, type Dialect, type Message, type Outline, taggedPart } from './dialect.ts';
+import { fields, historyLength, optionalId, parts, pushConfig } from './wire.ts';
 
-const tagged = (part: Part): object => ({ type: 'text' in part ? 'text' : 'data', ...part });
-const message = ({ role, parts }: Message): object => ({ role, parts: parts.map(tagged) });
-const artifact = (text: Contents['reply']): object => ({ name: REPLY_ID, index: 0, parts: [{ type: 'text', text }] });
+const message = ({ role, parts }: Message): object => ({ role, parts: parts.map((part) => taggedPart('type', part)) });
+const artifact = ({ name, index, part }: Artifact): object => ({ name, index, parts: [taggedPart('type', part)] });
 
 function status(outline: Outline): object {
   return {
@@ -33,26 +23,38 @@ export const v01: Dialect = {
     sessionId: optionalId,
     message: z.object({ parts }),
     historyLength,
-    pushNotification: z.unknown().optional(),
+    pushNotification: pushConfig.nullish(),
   }).transform((params) => ({
     parts: params.message.parts,
     alias: params.id,
     context: params.sessionId,
     wait: true,
     historyLength: params.historyLength,
-    wantsPush: Boolean(params.pushNotification),
+    push: params.pushNotification,
     bridge: params.id === undefined,
   })),
-  task: (outline, { reply, history }) => ({
+  push: {
+    set: fields({ id: callerId, pushNotificationConfig: pushConfig }).transform((params) => ({
+      task: params.id,
+      config: params.pushNotificationConfig,
+    })),
+    query: z.object({ id: callerId }).transform(({ id }) => ({ task: id })),
+    config: (id, { id: _, ...pushNotificationConfig }) => ({ id, pushNotificationConfig }),
+    contentType: 'application/json',
+  },
+  task: (outline, { artifacts, history }) => ({
     id: outline.id,
     sessionId: outline.context,
     status: status(outline),
-    artifacts: reply ? [artifact(reply)] : undefined,
+    artifacts: artifacts?.map(artifact),
     history: history?.map(message),
     metadata: outline.metadata,
   }),
   sent: (wire) => wire,
   opening: (outline) => statusEvent(outline, false),
   status: statusEvent,
-  chunk: (outline, text, append, lastChunk) => ({ id: outline.id, artifact: { ...artifact(text), append, lastChunk } }),
+  chunk: (outline, shown, append, lastChunk) => ({
+    id: outline.id,
+    artifact: { ...artifact(shown), append, lastChunk },
+  }),
 };

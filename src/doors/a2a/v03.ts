@@ -1,22 +1,13 @@
 import { z } from 'zod';
-import {
-  type Contents,
-  type Dialect,
-  fields,
-  historyLength,
-  type Message,
-  type Outline,
-  optionalId,
-  type Part,
-  parts,
-  REPLY_ID,
-} from './dialect.ts';
+import { callerId } from '../../tasks/spec.ts';
+import { type Artifact, type Contents, type Dialect, type Message, type Outline, taggedPart } from './dialect.ts';
+import { fields, historyLength, optionalId, parts, pushConfig } from './wire.ts';
 
 const idsOf = (outline: Outline): object => ({ taskId: outline.id, contextId: outline.context });
-const tagged = (part: Part): object => ({ kind: 'text' in part ? 'text' : 'data', ...part });
 
 function message(outline: Outline, { id, role, parts }: Message): object {
-  return { kind: 'message', messageId: id, role, parts: parts.map(tagged), ...idsOf(outline) };
+  const tagged = parts.map((part) => taggedPart('kind', part));
+  return { kind: 'message', messageId: id, role, parts: tagged, ...idsOf(outline) };
 }
 
 function status(outline: Outline): object {
@@ -27,19 +18,19 @@ function status(outline: Outline): object {
   };
 }
 
-const artifact = (text: Contents['reply']): object => ({
-  artifactId: REPLY_ID,
-  name: REPLY_ID,
-  parts: [{ kind: 'text', text }],
+const artifact = ({ id, name, part }: Artifact): object => ({
+  artifactId: id,
+  name,
+  parts: [taggedPart('kind', part)],
 });
 
-function task(outline: Outline, { reply, history }: Contents): object {
+function task(outline: Outline, { artifacts, history }: Contents): object {
   return {
     kind: 'task',
     id: outline.id,
     contextId: outline.context,
     status: status(outline),
-    artifacts: reply ? [artifact(reply)] : undefined,
+    artifacts: artifacts?.map(artifact),
     history: history?.map((entry) => message(outline, entry)),
     metadata: outline.metadata,
   };
@@ -48,27 +39,45 @@ function task(outline: Outline, { reply, history }: Contents): object {
 export const v03: Dialect = {
   version: '0.3',
   send: fields({
-    message: fields({ messageId: optionalId, taskId: optionalId, contextId: optionalId, parts }),
+    message: fields({
+      parts,
+      messageId: callerId,
+      role: z.enum(['user', 'agent']),
+      taskId: optionalId,
+      contextId: optionalId,
+    }),
     configuration: fields({
       blocking: z.boolean().nullish(),
       historyLength,
-      pushNotificationConfig: z.unknown().optional(),
+      pushNotificationConfig: pushConfig.nullish(),
     }).nullish(),
   }).transform(({ message: { contextId, ...rest }, configuration }) => ({
     ...rest,
     context: contextId,
     wait: configuration?.blocking ?? true,
     historyLength: configuration?.historyLength,
-    wantsPush: Boolean(configuration?.pushNotificationConfig),
+    push: configuration?.pushNotificationConfig,
   })),
+  push: {
+    set: fields({ taskId: callerId, pushNotificationConfig: pushConfig }).transform((params) => ({
+      task: params.taskId,
+      config: params.pushNotificationConfig,
+    })),
+    query: fields({ id: callerId, pushNotificationConfigId: optionalId }).transform((params) => ({
+      task: params.id,
+      id: params.pushNotificationConfigId,
+    })),
+    config: (taskId, pushNotificationConfig) => ({ taskId, pushNotificationConfig }),
+    contentType: 'application/json',
+  },
   task,
   sent: (wire) => wire,
   opening: task,
   status: (outline, final) => ({ kind: 'status-update', ...idsOf(outline), status: status(outline), final }),
-  chunk: (outline, text, append, lastChunk) => ({
+  chunk: (outline, shown, append, lastChunk) => ({
     kind: 'artifact-update',
     ...idsOf(outline),
-    artifact: artifact(text),
+    artifact: artifact(shown),
     append,
     lastChunk,
   }),

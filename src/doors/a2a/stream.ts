@@ -1,0 +1,49 @@
+import type { Task } from '../../tasks/task.ts';
+import { fileArtifact, historyOf, replyArtifact } from './contents.ts';
+import type { Dialect } from './dialect.ts';
+import { outlineOf } from './outline.ts';
+
+export const isSettled = (task: Task): boolean => task.finished || task.state === 'input-required';
+
+export interface StreamOptions {
+  historyLength?: number | undefined;
+  /** It stays open while the task waits for an answer, which may come by another call. */
+  toTheEnd?: boolean;
+}
+
+/** A stream's items: the task, its reply from the start, and each change of state until it ends or needs an answer. */
+export async function* streamItems(
+  task: Task,
+  dialect: Dialect,
+  signal: AbortSignal,
+  { historyLength, toTheEnd }: StreamOptions,
+): AsyncGenerator<object> {
+  const isOver = (): boolean => (toTheEnd ? task.finished : isSettled(task));
+  const first = outlineOf(task, dialect);
+  // A task that has already settled is shown in order all the same: its text first, then its state.
+  let shown = isOver() ? { ...first, state: 'working' as const, message: undefined } : first;
+  yield dialect.opening(shown, { history: historyOf(task, historyLength) });
+  let [seen, append] = [0, false];
+  for await (const page of task.follow(0, signal)) {
+    seen += page.length;
+    const outline = outlineOf(task, dialect);
+    const isCurrent = seen === task.progress.seq;
+    const final = isCurrent && isOver();
+    const lastChunk = final && task.finished;
+    const wasWaiting = shown.state === 'input-required' && outline.state !== 'input-required';
+    if (wasWaiting || (shown.state === 'submitted' && task.progress.started)) {
+      shown = { ...outline, state: 'working', message: undefined };
+      yield dialect.status(shown, false);
+    }
+    const text = page.map((entry) => (entry.type === 'text' ? entry.text : '')).join('');
+    if (text || (lastChunk && append)) yield dialect.chunk(outline, replyArtifact(text), append, lastChunk);
+    append ||= text !== '';
+    for (const entry of page)
+      if (entry.type === 'file') yield dialect.chunk(outline, fileArtifact(task, entry), false, true);
+    if (final) return yield dialect.status(outline, true);
+    if (isCurrent && outline.state === 'input-required' && outline.message?.id !== shown.message?.id) {
+      shown = outline;
+      yield dialect.status(outline, false);
+    }
+  }
+}

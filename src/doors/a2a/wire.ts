@@ -1,0 +1,78 @@
+// What the three dialects' requests have in common.
+import { z } from 'zod';
+import type { FileLabel, GivenFile } from '../../tasks/attachment.ts';
+import { callerId } from '../../tasks/spec.ts';
+import { RpcError } from './errors.ts';
+
+export type GivenPart = { text: string } | { data: unknown } | { file: GivenFile };
+
+/** Protobuf's JSON gives an empty string, and Python gives null, for text that is not there. */
+export const optional = <T>(schema: z.ZodType<T>): z.ZodType<T | undefined> =>
+  z.preprocess((input) => (input === '' || input === null ? undefined : input), schema.optional());
+export const optionalId = optional(callerId);
+export const historyLength = optional(z.int().min(0));
+export const url = z.string().max(16_384);
+
+/** An object that takes its fields in snake_case too, as protobuf's JSON does. */
+export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const aliases = Object.keys(shape)
+    .map((key) => [key, key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`)] as const)
+    .filter(([key, alias]) => key !== alias);
+  return z.preprocess((input) => {
+    if (typeof input !== 'object' || input === null) return input;
+    const given = aliases.filter(([, alias]) => alias in input);
+    return given.length === 0
+      ? input
+      : { ...Object.fromEntries(given.map(([key, alias]) => [key, Reflect.get(input, alias)])), ...input };
+  }, z.object(shape));
+}
+
+const label = optional(z.string().max(1024));
+// Protobuf's JSON also takes the URL-safe alphabet and no padding. Agents take neither.
+const base64 = z
+  .string()
+  .refine((text) => !/[^\w+/=\r\n-]|=[^=\r\n]/.test(text), 'expected base64')
+  .transform((text) => Buffer.from(text, 'base64').toString('base64'))
+  .nullish();
+
+/** Each dialect tags a part differently, but its content says what it is. */
+const part = fields({
+  text: z.string().nullish(),
+  data: z.unknown().optional(),
+  raw: base64,
+  url: optional(url),
+  filename: label,
+  mediaType: label,
+  file: fields({ bytes: base64, uri: optional(url), name: label, mimeType: label }).nullish(),
+}).transform(({ text, data, file, ...flat }, context): GivenPart => {
+  if (text != null) return { text };
+  const [bytes, url] = [flat.raw ?? file?.bytes, flat.url ?? file?.uri];
+  const labels = { name: flat.filename ?? file?.name, media_type: (flat.mediaType ?? file?.mimeType)?.toLowerCase() };
+  if (bytes != null) return { file: { ...labels, bytes } };
+  if (url !== undefined) return { file: { ...labels, url } };
+  if (data == null) context.addIssue({ code: 'custom', message: "expected text, data, or a file's bytes or URL" });
+  return { data };
+});
+export const parts = z.array(part).min(1);
+
+/** Any file can reach an agent, but the agent needs a name or a registered type to tell what it is. */
+export function checkRecognisable({ name, media_type }: FileLabel): void {
+  if (name !== undefined || !media_type?.startsWith('application/x-')) return;
+  throw new RpcError('CONTENT_TYPE_NOT_SUPPORTED', `${media_type} is not a registered type. Give the file a name.`);
+}
+
+const headerValue = optional(z.string().regex(/^[ -~]{1,8192}$/, 'expected printable ASCII'));
+const scheme = z.string().regex(/^[\w.+-]{1,64}$/, 'expected the name of an HTTP authentication scheme');
+
+/** 1.0 names one scheme, and the older dialects a list. */
+export const pushFields = {
+  id: optionalId,
+  url,
+  token: headerValue,
+  authentication: z
+    .object({ scheme: optional(scheme), schemes: z.array(scheme).max(16).nullish(), credentials: headerValue })
+    .transform(({ scheme, schemes, credentials }) => ({ schemes: scheme ? [scheme] : (schemes ?? []), credentials }))
+    .nullish(),
+};
+export const pushConfig = z.object(pushFields);
+export type PushConfig = z.infer<typeof pushConfig>;
