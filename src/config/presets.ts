@@ -131,6 +131,8 @@ const gemini: Preset = {
   enforce: (_environment, _cwd, exposed) => ({ GEMINI_CLI_TRUST_WORKSPACE: String(exposed.length === 0) }),
   autoloads: [{ path: '.gemini' }, { path: '.env', shown: true }],
   distrust: 'what it sees',
+  // In a trusted workspace the user's `defaultApprovalMode` would let it edit unasked.
+  sessionMode: 'default',
   files: {
     // This priority is above the user's `tools.allowed` and below their `tools.exclude`.
     '.gemini/policies/node.toml': [

@@ -59,6 +59,10 @@ testEach('works on a dirty tree over a hop, and stays under control from task to
   assertDone(done);
   assert.deepEqual([project.read('notes.txt'), project.read('ran.txt')], [lines('meanwhile', name), 'approved\n']);
   assert.equal(done.reply.match(/house-rule-42/g)?.length, 1, done.reply);
+  assert.ok(
+    (await b.api('/admin/fs-audit')).some(({ action }) => action === 'edit'),
+    'the node judged the edit',
+  );
 
   // The warm process takes the next task, though the node has ended what the first one left running.
   assert.deepEqual(processesIn(join(done.directory, 'web')), []);

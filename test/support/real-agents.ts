@@ -56,7 +56,11 @@ model_providers.scripted = { name = "scripted", base_url = "${url}/v1", wire_api
       GEMINI_MODEL: 'gemini-2.5-pro',
     }),
     files: () => ({
-      '.gemini/settings.json': JSON.stringify({ security: { auth: { selectedType: 'gemini-api-key' } } }),
+      '.gemini/settings.json': JSON.stringify({
+        security: { auth: { selectedType: 'gemini-api-key' } },
+        // The preset must override this.
+        general: { defaultApprovalMode: 'auto_edit' },
+      }),
     }),
   },
   qwen: {
