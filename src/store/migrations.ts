@@ -23,7 +23,7 @@ export const MIGRATIONS: readonly string[] = [
    CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
    CREATE INDEX tasks_by_closing ON tasks (closed_at);
 
-   -- Number 0 holds the prompt and -1 its files, which keeps the task's row small.
+   -- Number 0 holds the prompt and those below it the prompt's files, which keeps the task's row small.
    CREATE TABLE events (
      task INTEGER NOT NULL,
      seq INTEGER NOT NULL,

@@ -54,7 +54,9 @@ export class Journal {
       JSON.stringify(facts),
     );
     this.database.write('INSERT INTO events VALUES (?, 0, ?)', row, JSON.stringify(prompt));
-    if (files) this.database.write('INSERT INTO events VALUES (?, -1, ?)', row, JSON.stringify(files));
+    for (const [index, file] of files?.entries() ?? []) {
+      this.database.write('INSERT INTO events VALUES (?, ?, ?)', row, -1 - index, JSON.stringify(file));
+    }
     const task = new Task({ ...fields, row, createdAt, progress: noProgress(createdAt) }, this.#book);
     this.#open.set(task.id, task);
     this.onCreate?.(task);

@@ -29,8 +29,9 @@ function eventsOf(task: Task, line: (text: string) => string): { id: string; eve
       approval: { id: approval.id, title: line(approval.title), reason: line(approval.reason) },
     }));
   }
-  // A beat that went well is routine, and a task that was tried again elsewhere has not ended for its user.
+  // A beat that went well is routine, and a task that goes on elsewhere has not ended for its user.
   if ((spec.door === 'heartbeat' && state === 'completed') || task.facts.supersededBy) return [];
+  if (state === 'rejected' && !task.askedHere) return [];
   const why = ending?.error ? `\n${line(ending.error.message)}` : '';
   return [{ id: `${id}/end`, event: 'task.finished', text: `${address} ${state}: ${line(spec.title)}${why}` }];
 }

@@ -44,6 +44,8 @@ const FIRST_RETRY_MS = 500;
 const LONGEST_RETRY_MS = 300_000;
 // Long enough for a server that is down over a weekend.
 const GIVE_UP_MS = 3 * 86_400_000;
+// About an hour's worth, for a laptop that wakes after longer than that with its network not yet up.
+const FEWEST_TRIES = 20;
 const NOTHING_YET = 'submitted ';
 
 /** Changes when the state does, or when the task comes to wait for another approval. */
@@ -148,7 +150,7 @@ export class Outbox {
           break;
         } catch (error) {
           signal.throwIfAborted();
-          const givesUp = failures > 0 && Date.now() - task.progress.at > GIVE_UP_MS;
+          const givesUp = failures >= FEWEST_TRIES && Date.now() - task.progress.at > GIVE_UP_MS;
           const next = givesUp ? 'It is given up.' : 'It will be tried again.';
           if (failures === 0 || givesUp) log.warn({ task: task.id }, `${messageOf(error)} ${next}`);
           if (givesUp) return true;

@@ -156,7 +156,13 @@ export class Task {
   }
 
   attachments(): Attachment[] {
-    return (this.spec.attached && this.#stored<Attachment[]>(-1)) || [];
+    const files: Attachment[] = [];
+    for (let file = this.attachment(0); file; file = this.attachment(files.length)) files.push(file);
+    return files;
+  }
+
+  attachment(index: number): Attachment | undefined {
+    return this.spec.attached ? this.#stored(-1 - index) : undefined;
   }
 
   entry(seq: number): Entry | undefined {

@@ -115,6 +115,29 @@ test('a 1.0 subscriber stays through an approval, and the answer joins the histo
   assert.deepEqual([await history(0), await history(1), await history(9)], [undefined, ['second'], ['m', 'second']]);
 });
 
+test('0.3 and 0.1 reattach, each in its own words, to the reply from its start', async () => {
+  const node = await start();
+  for (const [method, kind] of [
+    ['message/stream', 'status-update'],
+    ['tasks/sendSubscribe', undefined],
+  ]) {
+    const go = node.signal(`go-${kind}`);
+    const { message } = sendAs01('mine', script({ say: 'one ' }, { wait: go.path }, { say: 'two' }));
+    let id;
+    for await (const item of node.stream(method, { id: 'mine', message: { ...message, messageId: 'm' } })) {
+      id = item.taskId ?? item.id;
+      if (item.artifact) break;
+    }
+    const items = [];
+    for await (const item of node.stream('tasks/resubscribe', { id })) {
+      items.push(item);
+      go.raise();
+    }
+    assert.equal(items.map(({ artifact }) => artifact?.parts[0].text ?? '').join(''), 'one two');
+    assert.deepEqual([items.at(-1).kind, items.at(-1).status.state, items.at(-1).final], [kind, 'completed', true]);
+  }
+});
+
 test("a 0.1 id that is another task's real id does not hide that task", async () => {
   const node = await start();
   const task = await sent(node, 'the first');

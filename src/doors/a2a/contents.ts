@@ -59,7 +59,7 @@ export function historyOf(task: Task, length = 0): Message[] | undefined {
   if (answers.length >= length) return answers.slice(-length);
   const text = later(task.prompt(), () => task.prompt());
   const files = task.attachments().map(({ bytes, ...label }, index) => ({
-    file: { ...label, bytes: later(bytes, () => task.attachments()[index]?.bytes) },
+    file: { ...label, bytes: later(bytes, () => task.attachment(index)?.bytes) },
   }));
   const parts = [{ text: text ?? '' }, ...files];
   return [{ id: task.spec.a2a?.message ?? task.id, role: 'user', parts }, ...answers];
