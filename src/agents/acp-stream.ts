@@ -4,11 +4,13 @@ import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { nestsDeeperThan } from '../net/http.ts';
 
-const NEWLINE = 0x0a;
+const [NEWLINE, OPEN_BRACE] = [0x0a, 0x7b];
 
+/** A banner with no newline of its own comes glued to the front of the next message. */
 function readMessage(line: Buffer): AnyMessage | undefined {
+  const start = line[0] === OPEN_BRACE ? 0 : line.indexOf('{"jsonrpc"');
   try {
-    const message = JSON.parse(line.toString());
+    const message = JSON.parse(line.toString('utf8', Math.max(0, start)));
     return message?.jsonrpc === '2.0' ? message : undefined;
   } catch {
     return undefined;
@@ -62,7 +64,7 @@ export function acpStream(
     write(message): void {
       if (!stdin.writableCorked) {
         stdin.cork();
-        process.nextTick(() => stdin.uncork());
+        setImmediate(() => stdin.uncork());
       }
       stdin.write(`${JSON.stringify(message)}\n`);
     },

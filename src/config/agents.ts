@@ -1,6 +1,6 @@
 // Turns the config's `agents` section, or what is on PATH, into the agents that a node runs.
 import { homedir } from 'node:os';
-import { resolve } from 'node:path';
+import { isAbsolute, resolve } from 'node:path';
 import { MeshError } from '../base/errors.ts';
 import { PRESETS, type Preset } from './presets.ts';
 import { findProgram } from './program.ts';
@@ -54,6 +54,10 @@ function resolveAgent(name: string, section: AgentSection, pool: ConfigFile['poo
     throw new MeshError('bad_config', `agents.${name}: set command, or set preset to one of ${PRESET_NAMES}`);
   }
   const atHome = (word: string): string => word.replace(/^~(?=\/)/, homedir);
+  if (command.includes('/') && !isAbsolute(atHome(command))) {
+    const fix = 'a name on PATH, or a path that starts with / or ~. Its arguments go in acp_args or args';
+    throw new MeshError('bad_config', `agents.${name}.command: expected ${fix}`);
+  }
   return {
     ...rest,
     name,

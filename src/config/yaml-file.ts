@@ -40,7 +40,7 @@ export class YamlFile {
       },
       Scalar: (_, scalar) => {
         if (scalar.tag?.startsWith('!')) needsQuotes(scalar, 'starts with !');
-        if (scalar.type === 'PLAIN' && scalar.value && /^\d/.test(scalar.comment ?? ''))
+        if (scalar.type === 'PLAIN' && /\s/.test(String(scalar.value)) && /^\d/.test(scalar.comment ?? ''))
           needsQuotes(scalar, 'holds # and a number');
       },
     });

@@ -37,6 +37,8 @@ export interface FileUse {
   kind: Access | 'search' | 'mention' | 'workdir';
   /** Absolute, or starting with UNKNOWN. Links and `..` are not yet resolved. */
   path: string;
+  /** The path is relative, and the shell may be in another directory, as after a `cd` that may have failed. */
+  perhaps?: boolean;
   /** The command that does it. A redirection has none. */
   by?: Run;
 }

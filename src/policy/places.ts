@@ -60,13 +60,13 @@ export class Places {
   }
 
   locate(use: FileUse): Place {
-    const key = `${use.kind} ${use.path}`;
+    const key = `${use.kind} ${use.perhaps} ${use.path}`;
     const place = this.located.get(key) ?? this.judge(use);
     this.located.set(key, place);
     return place;
   }
 
-  private judge({ kind, path }: FileUse): Place {
+  private judge({ kind, path, perhaps }: FileUse): Place {
     const changes = kind === 'edit' || kind === 'delete' || kind === 'workdir';
     // A path such as "$DIR/.ssh/id_rsa" is judged as if it began at home.
     const guess = path.startsWith(`${UNKNOWN}/.`) ? `${this.homes[0]}${path.slice(1)}` : path;
@@ -83,7 +83,12 @@ export class Places {
           : undefined;
       return { real: UNKNOWN, zone: 'outside', risk };
     }
-    if (this.reaches(real, this.nodeData, kind === 'delete')) return { real, zone: 'node' };
+    if (this.reaches(real, this.nodeData, kind === 'delete')) {
+      if (!perhaps) return { real, zone: 'node' };
+      // A slot lies in the node's home, so `mkdir build; cd build; cmake ..` gets here. Its parent holds nothing else.
+      const isHarmless = real === dirname(this.root) && kind !== 'delete' && kind !== 'edit';
+      return { real, zone: 'outside', risk: isHarmless ? undefined : "may touch the node's own data, if a `cd` fails" };
+    }
     const zone = this.zoneOf(real);
     const deep = kind === 'search' || kind === 'delete';
     const secret = this.reaches(real, [...this.secrets, ...this.nodeData], deep) || exposesProcess(real);

@@ -1,10 +1,15 @@
 // What the node keeps on disk: SQLite for tasks, and small JSON files for what a person may read.
+import { fdatasync, fdatasyncSync, openSync } from 'node:fs';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import Sqlite from 'libsql';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import { MIGRATIONS } from './migrations.ts';
 
 /** Binding a boolean or a Buffer aborts the process inside libsql, so neither is allowed. */
 export type SqlValue = string | number | null;
+
+const syncData = promisify(fdatasync);
 
 // Writes that nobody waits for ride along with the next commit, or get their own after this long.
 const UNHURRIED_COMMIT_MS = 50;
@@ -14,12 +19,18 @@ const LOCK_WAIT_MS = 1000;
 /**
  * One connection with group commit. A write joins the open transaction and can be read back at once; `durable()`
  * tells when it is on disk. Writes made without an await between them are committed together or not at all.
+ *
+ * `synchronous=FULL` is `NORMAL` plus a sync of the write-ahead log after each commit. That sync is made here, off the
+ * event loop, so that a slow disk holds up no ping.
  */
 export class Database {
   readonly #sqlite: Sqlite.Database;
   readonly #statements = new Map<string, Sqlite.Statement<unknown[]>>();
   #unhurried: NodeJS.Timeout | undefined;
-  #commit: Promise<void> | undefined;
+  readonly #wal: number;
+  #isSynced = false;
+  #syncing: Promise<void> = Promise.resolve();
+  #next: Promise<void> | undefined;
 
   /** `onFailure` must end the process: memory is then ahead of the disk, and only a restart makes them agree. */
   constructor(
@@ -29,8 +40,9 @@ export class Database {
     try {
       this.#sqlite = new Sqlite(path, { timeout: LOCK_WAIT_MS });
       // The exclusive lock also keeps a second node off this home, and the system frees it after a crash.
-      this.#sqlite.exec('PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL');
+      this.#sqlite.exec('PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL');
       this.#migrate();
+      this.#wal = openSync(`${path}-wal`, 'r+');
     } catch (error) {
       if (errnoOf(error) === 'SQLITE_BUSY') {
         throw new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
@@ -55,7 +67,7 @@ export class Database {
     try {
       if (!this.#unhurried) {
         this.#sqlite.exec('BEGIN');
-        this.#unhurried = setTimeout(() => this.flush(), UNHURRIED_COMMIT_MS);
+        this.#unhurried = setTimeout(() => void this.durable(), UNHURRIED_COMMIT_MS);
       }
       return Number(this.#prepared(sql).run(values).lastInsertRowid);
     } catch (error) {
@@ -63,22 +75,30 @@ export class Database {
     }
   }
 
-  /** Resolves once everything written so far is on disk. All who ask in one turn of the event loop share a commit. */
+  /** Resolves once everything written so far is on disk. All who ask while a sync is under way share the next one. */
   durable(): Promise<void> {
-    this.#commit ??= new Promise((resolve) => {
-      setImmediate(() => {
-        this.#commit = undefined;
-        this.flush();
-        resolve();
-      });
+    this.#next ??= this.#syncing.then(nextTurn).then(() => {
+      this.#next = undefined;
+      this.#commit();
+      if (this.#isSynced) return;
+      this.#isSynced = true;
+      this.#syncing = syncData(this.#wal).catch((error) => this.#fail(error));
+      return this.#syncing;
     });
-    return this.#commit;
+    return this.#next;
   }
 
+  /** For the last moment of the process. */
   flush(): void {
+    this.#commit();
+    fdatasyncSync(this.#wal);
+  }
+
+  #commit(): void {
     if (!this.#unhurried) return;
     clearTimeout(this.#unhurried);
     this.#unhurried = undefined;
+    this.#isSynced = false;
     try {
       this.#sqlite.exec('COMMIT');
     } catch (error) {

@@ -86,6 +86,7 @@ everywhere('lines that are not protocol are skipped', { agents: { bot: scripted(
       { say: 'a' },
       { raw: `${noise.join('\n')}\n` },
       { update: { sessionUpdate: 'agent_message_chunk' } },
+      { raw: 'a banner with no newline' },
       { say: 'b' },
     ),
   );

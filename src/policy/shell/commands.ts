@@ -47,7 +47,8 @@ export class Commands {
     if (kind === 'mention' && path.length > MAX_PATH) return;
     if (/^\/dev\/(tcp|udp)\//.test(path)) this.risk('reaches another machine');
     if (kind === 'edit') this.noteDownload(path);
-    for (const directory of state.directories) this.add({ kind, path: absolute(path, directory), by });
+    const perhaps = state.directories.length > 1 && !path.startsWith('/');
+    for (const directory of state.directories) this.add({ kind, path: absolute(path, directory), by, perhaps });
   }
 
   /** A variable that a command may see can change what that command does, so it counts as a command itself. */

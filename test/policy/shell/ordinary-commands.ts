@@ -75,6 +75,7 @@ export const EVERYDAY = [
   'go test ./...',
   'make -j$(nproc)',
   'mkdir -p build && cd build && cmake .. && make',
+  'mkdir -p new; cd new; cmake ..; make',
   'cd web\nnpm test\ncd ..\ngit add -A',
   'for d in src web; do cd "$d"; make; cd ..; done',
   'cd build || exit 1; rm -rf *',
