@@ -23,6 +23,8 @@ await withCleanUp(async () => {
     }
     throw error;
   });
+  // Together, since those that were left would keep dialling the rest.
+  await Promise.all(world.machines.map((node) => node.kill('SIGTERM')));
 }).catch((error) => {
   console.log(error.stack);
   process.exitCode = 1;

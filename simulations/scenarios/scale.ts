@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { setTimeout as pause } from 'node:timers/promises';
 import { until } from '../../test/support/suite.ts';
 
@@ -26,6 +27,15 @@ function sample(nodes) {
   };
 }
 
+/** As many at a time as there are cores. More would measure this machine's queue. */
+function startAll(nodes) {
+  const queue = nodes.values();
+  const lane = async () => {
+    for (const node of queue) await node.start();
+  };
+  return Promise.all(Array.from({ length: availableParallelism() }, lane));
+}
+
 async function converged(nodes) {
   const isWhole = async (node) =>
     (await node.peers()).filter((peer) => peer.healthy && !peer.via).length === nodes.length - 1;
@@ -40,7 +50,7 @@ const scale = (size) => ({
   async play(world) {
     const nodes = await world.seeded(Object.fromEntries(Array.from({ length: size }, (_, index) => [`n${index}`, {}])));
     world.network.pinNeighbours(nodes);
-    await world.timed(`${size} nodes started at once`, Promise.all(nodes.map((node) => node.start())));
+    await world.timed(`${size} nodes started`, startAll(nodes));
     await world.timed('all linked directly after the last start', converged(nodes), CONVERGE_WITHIN);
     world.note(`CPU for each node until then: ${sample(nodes).cpuMs.toFixed(0)} ms`);
 

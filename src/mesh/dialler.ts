@@ -35,7 +35,10 @@ interface Target {
   refusals: number;
   notBefore: number;
   greeting: boolean;
+  hasFailed: boolean;
 }
+
+const UNTRIED = { tries: 0, refusals: 0, greeting: false, hasFailed: false };
 
 export interface DiallerParts {
   seeds: string[];
@@ -97,6 +100,8 @@ export class Dialler {
       for (const [rank, address] of addressesOf(member).entries()) want(address, delayFor(key), missing && rank === 0);
       if (!missing) continue;
       wanted.add(key);
+      // On a busy machine a direct handshake is slow, and a second one through a relay would only slow it further.
+      if (addressesOf(member).some((address) => this.#isPromising(address))) continue;
       const relays = links.relaysTo(key);
       const patience = links.wasRelayed(key) ? 0 : RELAY_AFTER_MS;
       const target = relays.length > 0 && this.#due(key, patience + delayFor(key), true);
@@ -136,6 +141,11 @@ export class Dialler {
     this.#stopping.abort();
   }
 
+  #isPromising(address: string): boolean {
+    const target = this.#targets.get(address);
+    return target?.greeting === true && !target.hasFailed;
+  }
+
   #forgive(names: string[]): void {
     for (const name of names) {
       const target = this.#targets.get(name);
@@ -146,7 +156,7 @@ export class Dialler {
   /** Pauses count from the start of a try, so a connection that hangs does not hold up the next. */
   #due(name: string, delay: number, likely: boolean): Target | undefined {
     const now = performance.now();
-    const target = this.#targets.get(name) ?? { tries: 0, refusals: 0, notBefore: now + delay, greeting: false };
+    const target = this.#targets.get(name) ?? { ...UNTRIED, notBefore: now + delay };
     this.#targets.set(name, target);
     if (target.greeting || now < target.notBefore) return undefined;
     const longest = likely && target.refusals < REFUSALS_TO_REPORT ? LIKELY_PAUSE_MS : UNLIKELY_PAUSE_MS;
@@ -173,6 +183,7 @@ export class Dialler {
     } catch (error) {
       const { code, message } = failureOf(error);
       log.debug({ target: name, reason: message }, 'no link was made');
+      target.hasFailed = true;
       const refused = code === 'unauthorized' || code === 'rate_limited' || code === 'forbidden';
       target.refusals = refused ? target.refusals + 1 : 0;
       if (target.refusals >= REFUSALS_TO_REPORT) this.#reportRefusal(name, key, code === 'forbidden');
