@@ -40,7 +40,7 @@ async function setUp(allowed = true) {
   const send = (text, out = '/out', method = 'SendMessage') =>
     a.rpc(method, {
       id: 'mine',
-      message: { messageId: 'm', role: 'ROLE_USER', parts: [{ text }] },
+      message: { messageId: 'm', role: method.includes('/') ? 'user' : 'ROLE_USER', parts: [{ text }] },
       workspace_in_url: `http://${host}/in`,
       workspace_out_url: `http://${host}${out}`,
     });
