@@ -6,7 +6,7 @@ import { test } from './support/suite.ts';
 const ROWS = [
   ['cli'],
   ['node'],
-  ['doors'],
+  ['doors', 'doctor'],
   ['collab'],
   ['agents', 'mesh'],
   ['tasks'],

@@ -78,7 +78,7 @@ export class Execution {
     const { task, parts, control } = this;
     const last = parts.sites.whereabouts(task);
     const [site, whereabouts] = await parts.sites.take(task, agent, last, control.signal);
-    const warm = parts.pool.hold(site);
+    const warm = parts.pool.hold(site, agent);
     try {
       const open = (): Promise<string> => site.open(control.signal);
       const cwd = await (site.exclusive ? warm.paused(open) : open());

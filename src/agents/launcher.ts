@@ -60,7 +60,7 @@ function gitSetting(key: string): Promise<string> {
   });
 }
 
-function programOf({ agent, command }: SpawnOptions, env: Environment): string {
+export function programOf({ agent, command }: Pick<SpawnOptions, 'agent' | 'command'>, env: NodeJS.ProcessEnv): string {
   const program = findProgram(command, env.PATH);
   const interpreter = program && interpreterOf(program);
   if (program && (!interpreter || existsSync(interpreter))) return program;
@@ -93,6 +93,15 @@ export class Launcher {
     if (typeof found === 'string') {
       health.report({ code: 'no_sandbox', severity: 'warning', message: `Agents run with no sandbox: ${found}` });
     }
+    const sandbox = typeof found === 'string' ? undefined : found;
+    const identity = { name: name || 'a2a-mesh agent', email: email || 'agent@a2a-mesh.invalid' };
+    const launcher = new Launcher(options, sandbox, identity);
+    launcher.warnAbout(agents);
+    return launcher;
+  }
+
+  warnAbout(agents: AgentConfig[]): void {
+    const { health } = this.options;
     for (const agent of agents.filter(({ trust }) => trust === 'unrestricted')) {
       health.report({
         code: `unrestricted_agent:${agent.name}`,
@@ -100,11 +109,8 @@ export class Launcher {
         message: `The agent ${agent.name} is unrestricted: it can read and change all that you can, the node's tokens included. Remove agents.${agent.name}.trust to confine it.`,
       });
     }
-    const sandbox = typeof found === 'string' ? undefined : found;
-    const identity = { name: name || 'a2a-mesh agent', email: email || 'agent@a2a-mesh.invalid' };
-    const launcher = new Launcher(options, sandbox, identity);
     for (const agent of agents) {
-      const mode = capMode(undefined, agent, launcher.confines(agent));
+      const mode = capMode(undefined, agent, this.confines(agent));
       if (mode === agent.permissions) continue;
       const why = agent.max_permissions ? 'that is its max_permissions' : 'it has no sandbox';
       health.report({
@@ -113,7 +119,6 @@ export class Launcher {
         message: `The agent ${agent.name} runs in ${mode} mode, not ${agent.permissions}, because ${why}. To allow more, set agents.${agent.name}.max_permissions: ${agent.permissions}.`,
       });
     }
-    return launcher;
   }
 
   /** Whether the agent runs under an OS sandbox that passed its trial. */

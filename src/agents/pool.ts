@@ -1,4 +1,5 @@
 import { EventEmitter, once } from 'node:events';
+import type { AgentConfig } from '../config/agents.ts';
 import type { ConfigFile } from '../config/schema.ts';
 import type { Child } from './child.ts';
 import type { Launcher, SpawnOptions } from './launcher.ts';
@@ -8,6 +9,8 @@ import { Warm } from './warm.ts';
 /** The node's agent processes: at most `pool.max_processes`, kept warm until idle or crowded out. */
 export class Pool {
   readonly #warm = new Map<string, Warm>();
+  /** What each was started with, which a reload of the config may change. */
+  readonly #recipes = new WeakMap<Warm, string>();
   readonly #room = new EventEmitter().setMaxListeners(0);
   readonly #sweeper: NodeJS.Timeout;
   #processes = 0;
@@ -23,11 +26,29 @@ export class Pool {
   }
 
   /** The place of a site's process. The caller releases it. */
-  hold({ key, exclusive }: Pick<Site, 'key' | 'exclusive'>): Warm {
+  hold({ key, exclusive, launch }: Pick<Site, 'key' | 'exclusive' | 'launch'>, agent: AgentConfig): Warm {
     const current = this.#warm.get(key);
+    const { command, args, env, trust, working_dir, mode, preset } = agent;
+    const recipe = JSON.stringify([
+      command,
+      args,
+      env,
+      trust,
+      working_dir,
+      mode,
+      preset?.command,
+      launch.env,
+      launch.mounts,
+    ]);
+    if (current && this.#recipes.get(current) !== recipe) {
+      if (current.idle) void current.end();
+      // A slot's process that is not idle is held by `--keep`, and stays as it is.
+      else if (!exclusive) current.drain();
+    }
     const warm = current?.usable ? current : new Warm(current, !exclusive, () => this.#room.emit('change'));
     if (warm !== current) {
       this.#warm.set(key, warm);
+      this.#recipes.set(warm, recipe);
       void warm.ended.then(() => this.#warm.get(key) === warm && this.#warm.delete(key));
     }
     return warm.hold();

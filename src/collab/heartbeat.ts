@@ -56,6 +56,8 @@ export class Heartbeat {
   readonly #ledger: Ledger;
   readonly #conversation: { door: 'heartbeat'; context: string };
   readonly #caps: { turns: number; tokens: number };
+  #stopped = false;
+  #looking: Promise<void> | undefined;
   #notBefore = 0;
   #failure: string | undefined;
 
@@ -80,11 +82,19 @@ export class Heartbeat {
   start(): void {
     const { enabled, interval } = this.parts.config.heartbeat;
     const look = async (): Promise<void> => {
-      await this.#look();
+      if (this.#stopped) return;
+      this.#looking = this.#look();
+      await this.#looking;
       setTimeout(look, Math.min(interval, LOOK_EVERY_MS)).unref();
     };
     if (enabled) void look();
     else this.#report('off', 'notice', 'has a heartbeat, but nothing wakes it until heartbeat.enabled is true.');
+  }
+
+  /** Starts no more beats. One that has started runs on. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await this.#looking;
   }
 
   view(): HeartbeatView {

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { newToken } from '../base/secrets.ts';
@@ -30,6 +31,13 @@ const schema = z.object({
   members: z.array(storedMember),
 });
 export type MeshFile = StateFile<z.infer<typeof schema>>;
+
+/** The members that a home last knew. It writes nothing. */
+export function storedMembers(home: string): StoredMember[] {
+  const path = join(home, 'mesh.json');
+  const none = { token: null, configured: null, rotations: [], members: [] };
+  return existsSync(path) ? openStateFile(path, FORMAT_VERSION, schema, () => none).data.members : [];
+}
 
 /** A changed `mesh.token` means another mesh, so the old one's members are forgotten. */
 export function openMeshFile(home: string, configuredToken: string | undefined): MeshFile {
