@@ -4,6 +4,7 @@ import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type * as acp from '@agentclientprotocol/sdk';
+import { ATTACHMENTS } from '../policy/places.ts';
 import type { Attachment } from '../tasks/attachment.ts';
 import type { Task } from '../tasks/task.ts';
 import { atGuardedPath } from './guarded-directory.ts';
@@ -19,7 +20,7 @@ const LONGEST_MEDIA_BASE64 = 5 * 1024 * 1024;
 // With a number in front, this many characters of any script fit the 255 bytes of a file's name.
 const NAME_CHARS = 60;
 
-const folderOf = (task: Task): string => join('attachments', task.id);
+const folderOf = (task: Task): string => join(ATTACHMENTS, task.id);
 
 /** One harmless path segment that keeps the end of the caller's name, and so its extension. */
 function fileNames(files: Attachment[]): string[] {

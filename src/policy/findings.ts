@@ -78,7 +78,8 @@ function examineFile(effect: FileUse, action: Action, place: Place): Finding {
   const risk = place.risk ?? (strays ? 'writes outside the workspace' : undefined);
   if (risk) return { ...found, freeFrom: 'auto', risky: true, reason: risk };
   const verb = readOnly ? 'reads' : `${effect.kind}s`;
-  if (place.zone !== 'tree' && effect.kind !== 'mention' && effect.kind !== 'workdir') {
+  const isGiven = place.zone === 'tree' || (readOnly && place.attached);
+  if (!isGiven && effect.kind !== 'mention' && effect.kind !== 'workdir') {
     const where = place.real === UNKNOWN ? 'a path that is known only when it runs' : 'outside the workspace';
     return { ...found, freeFrom: 'auto', reason: `${verb} ${where}` };
   }

@@ -21,9 +21,14 @@ export interface Layout {
 export interface Place {
   real: string;
   zone: 'node' | 'tree' | 'writable' | 'temporary' | 'outside';
+  /** It came with a prompt, and so was given to be read. */
+  attached?: boolean;
   /** Why this use is asked about in every mode. */
   risk?: string;
 }
+
+/** The folder in an agent's HOME that holds the files that came with its prompts. */
+export const ATTACHMENTS = 'attachments';
 
 const SYSTEM_SECRETS = [
   ...['/etc/shadow', '/etc/gshadow', '/etc/master.passwd', '/etc/sudoers', '/etc/sudoers.d', '/etc/ssh'],
@@ -41,6 +46,7 @@ export class Places {
   private readonly secrets: string[];
   private readonly settings: string[];
   private readonly temporary: string[];
+  private readonly attachments: string;
   private readonly located = new Map<string, Place>();
 
   constructor(
@@ -56,6 +62,7 @@ export class Places {
     // Both names count, since dotfiles are often links into a repository of them.
     this.secrets = [...new Set([...secrets, ...secrets.map(real)])];
     this.settings = (layout.agentSettings ?? []).flatMap((path) => [realEntry(path, inspect), real(path)]);
+    this.attachments = join(real(layout.agentHome), ATTACHMENTS);
     this.temporary = TEMPORARY.map(real);
   }
 
@@ -93,7 +100,8 @@ export class Places {
     const deep = kind === 'search' || kind === 'delete';
     const secret = this.reaches(real, [...this.secrets, ...this.nodeData], deep) || exposesProcess(real);
     const risk = changes ? this.riskOfChange(kind, real, zone) : undefined;
-    return { real, zone, risk: risk ?? (secret ? 'touches credentials' : undefined) };
+    const attached = isWithin(real, this.attachments);
+    return { real, zone, attached, risk: risk ?? (secret ? 'touches credentials' : undefined) };
   }
 
   /** A task's own directory is exempt from a guarded place that holds it, but not from one that it holds. */

@@ -145,6 +145,19 @@ test("a 0.1 id that is another task's real id does not hide that task", async ()
   assert.deepEqual((await node.rpc('GetTask', { id: task.id })).result, task);
 });
 
+test('an agent reads a file that came with a prompt unasked, but not the rest of its HOME through a link there', async () => {
+  const node = await start();
+  const params = send('hi');
+  params.message.parts.push({ raw: 'aGk=', filename: 'a.txt' });
+  const folder = `~/attachments/${(await node.rpc('SendMessage', params)).result.task.id}`;
+  const read = await sent(
+    node,
+    script({ ask: `cat ${folder}/a.txt` }, { shell: `cat ${folder}/a.txt; ln -s ~/.gitconfig ${folder}/link` }),
+  );
+  assert.deepEqual(read.artifacts?.[0].parts, [{ text: '[yes]hi' }]);
+  assert.equal((await sent(node, script({ ask: `cat ${folder}/link` }))).status.state, 'TASK_STATE_INPUT_REQUIRED');
+});
+
 test('a send to a node that is stopping is a 503 that says when to try again', async () => {
   const node = await start({ server: { shutdown_timeout: '1m' } });
   const [running, go] = [node.signal('running'), node.signal('go')];
