@@ -81,7 +81,7 @@ export class Changes {
   ): Promise<{ manifest: Manifest; facts: Partial<Facts> }> {
     const latest = this.journal.latestWithChanges(spec, tree.root);
     const base = latest && isUnapplied(latest) ? latest : undefined;
-    const onTopOf = base && { ...sentOf(base), result: resultOf(base) };
+    const onTopOf = base && { ...this.#remainderOf(base), result: resultOf(base) };
     const { manifest, heldBack } = await this.trees.snapshot(spec.id, tree, { include, onTopOf });
     return { manifest, facts: { heldBack, builtOn: base?.id } };
   }
@@ -127,16 +127,9 @@ export class Changes {
   /** Returns the paths that were given conflict markers. */
   apply(task: Task, options: ApplyOptions): Promise<string[]> {
     const root = this.#usersTreeOf(task);
-    return this.#change(task, ['waiting', 'conflict', 'undone'], async (sent, result) => {
+    return this.#change(task, ['waiting', 'conflict', 'undone'], async (_, result) => {
       try {
-        // If the result that it was built on has come home since, only what this task added is left to apply.
-        const base =
-          this.#baseOf(task)?.facts.changes?.status === 'applied' ? sent.manifest.snapshot : sent.manifest.base;
-        const { conflicts } = await this.trees.apply(
-          { ...sent, root, manifest: { ...sent.manifest, base } },
-          result,
-          options,
-        );
+        const { conflicts } = await this.trees.apply({ ...this.#remainderOf(task), root }, result, options);
         this.#mark(task, 'applied');
         return conflicts;
       } catch (error) {
@@ -208,6 +201,13 @@ export class Changes {
     if (top === task || (top?.askedHere && top.closed)) return sentOf(top).root;
     const next = `Use that task's changes, or \`a2a-mesh diff ${task.id.slice(0, 8)}\` for these as a patch`;
     throw new MeshError('bad_request', `This is a subtask of ${task.facts.parent}. ${next}.`);
+  }
+
+  /** If the result that it was built on has been applied since, only what this task added is left to apply. */
+  #remainderOf(task: Task): Sent {
+    const sent = sentOf(task);
+    const isBaseApplied = this.#baseOf(task)?.facts.changes?.status === 'applied';
+    return isBaseApplied ? { ...sent, manifest: { ...sent.manifest, base: sent.manifest.snapshot } } : sent;
   }
 
   #baseOf({ facts }: Task): Task | undefined {

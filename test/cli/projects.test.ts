@@ -200,6 +200,10 @@ test('a follow-up that rewrites the same line applies cleanly after the result t
     ],
   );
   assert.equal((await node.api(`/api/tasks/${first.id}`)).changes.status, 'applied');
+
+  const [third, fourth] = [await run('3'), await run('4', '--continue', 'last')];
+  await after('apply', third.id);
+  assert.deepEqual(await after('apply', (await run('5', '--continue', fourth.id)).id), [0, '5']);
 });
 
 test.run();
