@@ -3,10 +3,13 @@ import type * as acp from '@agentclientprotocol/sdk';
 import { z } from 'zod';
 import type { Listener } from './acp-process.ts';
 import { readTextFile, writeTextFile } from './client-files.ts';
+import { fileIn } from './reply-file.ts';
 import { describeToolCall, mergeToolCall, type ToolDescription } from './tool-action.ts';
 import type { Turn } from './turn.ts';
 
 const INPUT_WAIT_MS = 500;
+// Every read of the task lists them all.
+const MOST_FILES = 1000;
 
 const toolCall = z.looseObject({
   toolCallId: z.string(),
@@ -21,7 +24,7 @@ const toolCall = z.looseObject({
 const updateSchema = z.discriminatedUnion('sessionUpdate', [
   z.object({
     sessionUpdate: z.enum(['agent_message_chunk', 'agent_thought_chunk']),
-    content: z.object({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
+    content: z.looseObject({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
     // Qwen gives each model call's tokens here, and nowhere else.
     _meta: z
       .object({ usage: z.object({ totalTokens: z.number() }) })
@@ -46,6 +49,7 @@ const updateSchema = z.discriminatedUnion('sessionUpdate', [
 export class TurnListener implements Listener {
   /** The tool calls still open, each with its updates so far merged in. */
   readonly calls = new Map<string, acp.ToolCallUpdate>();
+  #files = 0;
 
   constructor(
     private readonly turn: Turn,
@@ -62,7 +66,11 @@ export class TurnListener implements Listener {
         const tokens = update._meta?.usage.totalTokens;
         if (tokens) report.usage = { ...report.usage, tokens: (report.usage?.tokens ?? 0) + tokens };
         if (text ?? uri) output.write('text', text ?? `${uri}`);
-        else if (type !== 'text') output.event({ type: 'notice', text: `The agent's ${type} content was left out.` });
+        if (type === 'text') break;
+        const file = this.#files++ < MOST_FILES && fileIn(update.content);
+        if (file) output.event(file);
+        else if (type !== 'resource_link')
+          output.event({ type: 'notice', text: `The agent's ${type} content was left out.` });
         break;
       }
       case 'agent_thought_chunk':

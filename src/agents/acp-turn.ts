@@ -2,6 +2,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
 import { TurnListener } from './acp-listener.ts';
 import type { AcpProcess } from './acp-process.ts';
+import { attachmentBlocks, type PlacedFile } from './attachments.ts';
 import { setModel } from './models.ts';
 import type { Session } from './sessions.ts';
 import { LONGEST_TIMER_MS, orAbort, type Turn } from './turn.ts';
@@ -19,7 +20,7 @@ const CUT_SHORT: Record<string, string> = {
 };
 
 /** Sends the prompt to a warm ACP agent, in the conversation's session. */
-export async function runPrompt(turn: Turn): Promise<void> {
+export async function runPrompt(turn: Turn, files: PlacedFile[] = []): Promise<void> {
   const { task, agent, site, warm, desk, control } = turn;
   const { signal } = control;
   let silence: NodeJS.Timeout | undefined;
@@ -41,7 +42,7 @@ export async function runPrompt(turn: Turn): Promise<void> {
       turn.report.model = session.models.current;
       const before = site.exclusive && !task.spec.keep ? await process.child.processes() : undefined;
       process.listeners.set(session.id, listener);
-      await prompt(turn, process, session).finally(() => before && process.child.endLeftovers(before));
+      await prompt(turn, process, session, files).finally(() => before && process.child.endLeftovers(before));
     } finally {
       process.listeners.delete(session.id);
       sessions.park(session);
@@ -76,17 +77,19 @@ async function connect(turn: Turn): Promise<Running> {
   return warm.connect(agent, turn.limits, (stop) => turn.spawn(launch, stop));
 }
 
-async function prompt(turn: Turn, process: AcpProcess, session: Session): Promise<void> {
-  const { agent, desk, control } = turn;
+async function prompt(turn: Turn, process: AcpProcess, session: Session, files: PlacedFile[]): Promise<void> {
+  const { task, agent, desk, control } = turn;
   control.signal.throwIfAborted();
   const text =
     (session.id === turn.session
       ? ''
       : workspaceInstructions(agent.preset, turn.site.root, turn.cwd, turn.warm.shielded)) + turn.prompt;
   if (text !== turn.prompt) turn.output.event({ type: 'prompt', prompt: turn.secrets.mask(text) });
+  const ids = task.spec.a2a;
   const prompting = process.request('session/prompt', {
     sessionId: session.id,
-    prompt: [{ type: 'text', text }],
+    prompt: [{ type: 'text', text }, ...attachmentBlocks(files, process.capabilities.promptCapabilities)],
+    _meta: ids && { a2a: { taskId: ids.task ?? task.id, contextId: task.spec.context, messageId: ids.message } },
   });
   const reply = await orAbort(prompting, control.signal).catch(async (error) => {
     if (!control.signal.aborted) throw error;

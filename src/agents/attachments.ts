@@ -80,10 +80,18 @@ function blockOf(file: PlacedFile, takes: acp.PromptCapabilities): acp.ContentBl
   return [{ type: 'resource', resource }];
 }
 
+function asPlainText(block: acp.ContentBlock): acp.ContentBlock {
+  if (block.type !== 'resource' || !('text' in block.resource)) return block;
+  return { type: 'text', text: `The content of ${block.resource.uri}:\n${block.resource.text}` };
+}
+
 /** What follows the prompt's text: where the files are, and the content of those that the agent takes directly. */
 export function attachmentBlocks(files: PlacedFile[], takes: acp.PromptCapabilities = {}): acp.ContentBlock[] {
   if (files.length === 0) return [];
-  return [{ type: 'text', text: listOf(files) }, ...files.flatMap((file) => blockOf(file, takes))];
+  const blocks = files.flatMap((file) => blockOf(file, takes));
+  // Gemini drops the images from a prompt that also has a resource, so beside them a file's text goes as plain text.
+  const hasMedia = blocks.some(({ type }) => type !== 'resource');
+  return [{ type: 'text', text: listOf(files) }, ...(hasMedia ? blocks.map(asPlainText) : blocks)];
 }
 
 /** They stay for as long as their task does, since a later turn may come back to them. */

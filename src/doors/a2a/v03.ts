@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { callerId } from '../../tasks/spec.ts';
 import { type Artifact, type Contents, type Dialect, type Message, type Outline, taggedPart } from './dialect.ts';
-import { fields, historyLength, optionalId, parts, pushConfig } from './wire.ts';
+import { fields, historyLength, messageWith, optionalId, pushConfig } from './wire.ts';
 
 const idsOf = (outline: Outline): object => ({ taskId: outline.id, contextId: outline.context });
 
@@ -39,21 +39,14 @@ function task(outline: Outline, { artifacts, history }: Contents): object {
 export const v03: Dialect = {
   version: '0.3',
   send: fields({
-    message: fields({
-      parts,
-      messageId: callerId,
-      role: z.enum(['user', 'agent']),
-      taskId: optionalId,
-      contextId: optionalId,
-    }),
+    message: messageWith(z.enum(['user', 'agent'])),
     configuration: fields({
       blocking: z.boolean().nullish(),
       historyLength,
       pushNotificationConfig: pushConfig.nullish(),
     }).nullish(),
-  }).transform(({ message: { contextId, ...rest }, configuration }) => ({
-    ...rest,
-    context: contextId,
+  }).transform(({ message, configuration }) => ({
+    ...message,
     wait: configuration?.blocking ?? true,
     historyLength: configuration?.historyLength,
     push: configuration?.pushNotificationConfig,

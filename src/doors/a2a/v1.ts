@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { callerId } from '../../tasks/spec.ts';
 import type { Artifact, Contents, Dialect, Message, Outline, Part } from './dialect.ts';
-import { fields, historyLength, optionalId, parts, pushConfig, pushFields } from './wire.ts';
+import { fields, historyLength, messageWith, optionalId, pushConfig, pushFields } from './wire.ts';
 
 export const wireState = (state: string): string => `TASK_STATE_${state.toUpperCase().replace('-', '_')}`;
 const idsOf = (outline: Outline): object => ({ taskId: outline.id, contextId: outline.context });
@@ -43,15 +43,14 @@ const role = z.literal(['ROLE_USER', 'ROLE_AGENT', 1, 2], 'expected ROLE_USER');
 export const v1: Dialect = {
   version: '1.0',
   send: fields({
-    message: fields({ parts, messageId: callerId, role, taskId: optionalId, contextId: optionalId }),
+    message: messageWith(role),
     configuration: fields({
       returnImmediately: z.boolean().nullish(),
       historyLength,
       taskPushNotificationConfig: pushConfig.nullish(),
     }).nullish(),
-  }).transform(({ message: { contextId, ...rest }, configuration }) => ({
-    ...rest,
-    context: contextId,
+  }).transform(({ message, configuration }) => ({
+    ...message,
     wait: !configuration?.returnImmediately,
     historyLength: configuration?.historyLength,
     push: configuration?.taskPushNotificationConfig,

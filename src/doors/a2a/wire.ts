@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { FileLabel, GivenFile } from '../../tasks/attachment.ts';
 import { callerId } from '../../tasks/spec.ts';
+import type { Send } from './dialect.ts';
 import { RpcError } from './errors.ts';
 
 export type GivenPart = { text: string } | { data: unknown } | { file: GivenFile };
@@ -54,6 +55,12 @@ const part = fields({
   return { data };
 });
 export const parts = z.array(part).min(1);
+
+/** A message since 0.3. The dialects differ in how they spell its role. */
+export const messageWith = (role: z.ZodType): z.ZodType<Pick<Send, 'parts' | 'messageId' | 'taskId' | 'context'>> =>
+  fields({ parts, messageId: callerId, role, taskId: optionalId, contextId: optionalId }).transform(
+    ({ parts, messageId, taskId, contextId }) => ({ parts, messageId, taskId, context: contextId }),
+  );
 
 /** Any file can reach an agent, but the agent needs a name or a registered type to tell what it is. */
 export function checkRecognisable({ name, media_type }: FileLabel): void {
