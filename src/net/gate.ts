@@ -1,16 +1,18 @@
 import type { IncomingMessage } from 'node:http';
 import { MeshError } from '../base/errors.ts';
 import { inRanges, isLoopback } from './ip.ts';
+import { checkSite, namesPublicOrigin } from './site.ts';
 
 export const PLANES = ['public', 'invite', 'mesh', 'operator', 'task'] as const;
 export type Plane = (typeof PLANES)[number];
 
-/** Whether a request carries the credential of each plane. */
-export type Credentials = Record<Exclude<Plane, 'public'>, (request: IncomingMessage) => boolean>;
+/** Whether a request carries the credential of each plane. `route` is the path in the route table. */
+export type Credentials = Record<Exclude<Plane, 'public'>, (request: IncomingMessage, route?: string) => boolean>;
 
 export interface GateRules {
   allowedIps: readonly string[];
   plaintextFrom: readonly string[];
+  publicOrigins?: readonly string[];
   failedSignIns: number;
 }
 
@@ -37,8 +39,8 @@ export class Gate {
   ) {}
 
   /** Throws unless `request` may use `plane`. A relayed connection and the home's Unix socket have no address. */
-  admit(request: IncomingMessage, plane: Plane): void {
-    const { allowedIps, plaintextFrom } = this.rules;
+  admit(request: IncomingMessage, plane: Plane, route?: string): void {
+    const { allowedIps, plaintextFrom, publicOrigins = [] } = this.rules;
     const address = request.socket.remoteAddress;
     if (address && allowedIps.length > 0 && !inRanges(address, allowedIps)) {
       throw new MeshError('forbidden', `${address} is not in security.allowed_ips.`);
@@ -47,13 +49,15 @@ export class Gate {
 
     const encrypted = 'encrypted' in request.socket;
     const local = address ? isLoopback(address) : !encrypted;
-    if ((plane === 'operator' || plane === 'task') && !local) {
+    const published = plane === 'operator' && address && namesPublicOrigin(request, publicOrigins);
+    if ((plane === 'operator' || plane === 'task') && !local && !published) {
       throw new MeshError('forbidden', "This answers only on the node's own machine.");
     }
+    if (plane === 'operator') checkSite(request, publicOrigins);
     if (!encrypted && !local && !(plane === 'mesh' && inRanges(address ?? '', plaintextFrom))) {
       throw new MeshError('forbidden', 'Use https, or add this address to security.plaintext_from.');
     }
-    if (this.credentials[plane](request)) return;
+    if (this.credentials[plane](request, route)) return;
     if (this.#countFailure(address ?? '') > this.rules.failedSignIns) {
       throw new MeshError('rate_limited', 'Too many failed sign-ins in a minute (limits.failed_sign_ins).');
     }

@@ -74,7 +74,7 @@ export class Router {
     for (const { route, pattern } of this.#table) {
       const match = route.method === method && pattern.exec(path);
       if (!match) continue;
-      this.gate.admit(request, route.plane);
+      this.gate.admit(request, route.plane, route.path);
       return { route, param: decodeSegment(match[1] ?? ''), query: new URLSearchParams(search) };
     }
     this.gate.admit(request, 'public');

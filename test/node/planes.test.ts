@@ -15,7 +15,7 @@ function statusOf(url, { method, path, upgrade }, bearer) {
     ...(upgrade ? { connection: 'upgrade', upgrade: 'websocket' } : {}),
   };
   return new Promise((resolve, reject) => {
-    request(url + path.replace(/:\w+/, 'x'), { method, headers }, (response) => resolve(response.resume().statusCode))
+    request(url + path.replace(/:\w+/, 'x'), { method, headers }, (response) => resolve(response.destroy().statusCode))
       .on('upgrade', () => resolve(101))
       .on('error', reject)
       .end(method === 'POST' ? '{}' : undefined);
@@ -36,7 +36,9 @@ test("each route refuses every other plane's credential, and none at all", async
     empty: '',
     none: undefined,
   };
-  const open = running.routes.filter((route) => route.plane === 'public');
+  // Only the built package has the page's files, so the dashboard's own tests fetch those.
+  const pageFiles = ['/', '/app.js', '/app.css', '/icon.svg'];
+  const open = running.routes.filter((route) => route.plane === 'public' && !pageFiles.includes(route.path));
   assert.deepEqual(open.map(({ path }) => path).sort(), [
     '/.well-known/agent-card.json',
     '/.well-known/agent.json',

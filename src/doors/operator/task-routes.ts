@@ -59,6 +59,12 @@ const listSchema = z.object({
 });
 const afterSchema = z.object({ after: z.coerce.number().int().min(0).default(0) });
 
+/** One that was copied up from a subtask is listed once, under the topmost task that this node knows. */
+export function openApprovals(journal: Journal): ApprovalView[] {
+  const all = journal.open().flatMap((task) => (task.state === 'input-required' ? viewOf(task).approvals : []));
+  return all.filter((approval) => approval === all.find(({ id }) => id === approval.id));
+}
+
 export function taskRoutes({ service, journal, changes, audit, limits }: TaskParts): Route[] {
   const named = async (name: string, cwd: string | undefined): Promise<Task> => {
     if (name !== 'last') return journal.get(name);
@@ -70,11 +76,7 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
   const bodyOf = async <T>(schema: z.ZodType<T>, call: Call): Promise<T> =>
     parse(schema, await readJson(call.request, limits));
   const queryOf = <T>(schema: z.ZodType<T>, call: Call): T => parse(schema, Object.fromEntries(call.query));
-  /** One that was copied up from a subtask is listed once, under the topmost task that this node knows. */
-  const approvals = (): ApprovalView[] => {
-    const all = journal.open().flatMap((task) => viewOf(task).approvals);
-    return all.filter((approval) => approval === all.find(({ id }) => id === approval.id));
-  };
+  const approvals = (): ApprovalView[] => openApprovals(journal);
 
   async function run(call: Call): Promise<TaskView> {
     const body = await bodyOf(runSchema, call);
