@@ -35,7 +35,7 @@ export async function runPrompt(turn: Turn, files: PlacedFile[] = []): Promise<v
     const { process, sessions } = await orAbort(connect(turn), signal);
     const session = await orAbort(sessions.open(turn), signal);
     session.onClose = site.tidy;
-    task.note({ session: session.id });
+    task.jot({ session: session.id });
     try {
       const model = task.spec.model ?? agent.model;
       if (model) await orAbort(setModel(process, session.id, session.models, model), signal);

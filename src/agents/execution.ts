@@ -82,7 +82,9 @@ export class Execution {
     try {
       const open = (): Promise<string> => site.open(control.signal);
       const cwd = await (site.exclusive ? warm.paused(open) : open());
-      task.note({ ...whereabouts, session: task.facts.afresh ? undefined : last.session });
+      // Crash recovery needs the slot, so that is committed with the start.
+      if (site.exclusive) task.note(whereabouts);
+      task.jot({ session: task.facts.afresh ? undefined : last.session, ...whereabouts });
       await this.#finish(site, warm, await errorIn(takeTurn(this, { agent, site, warm, cwd }, parts)));
     } finally {
       warm.release();

@@ -70,7 +70,7 @@ export class LocalRunner implements Runner {
   offers(): Offer[] {
     return [...this.#lines.values()].map(({ agent, open }) => {
       const { name, ...offer } = advertisementOf(agent);
-      return { ...this.parts.self, ...offer, agent: name, local: true, healthy: true, load: open };
+      return { agent: name, local: true, healthy: true, load: open, ...this.parts.self, ...offer };
     });
   }
 

@@ -127,16 +127,16 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
       }),
   });
   const launch = {
-    ...site.launch,
     agent,
+    ...site.launch,
     writable: [site.boundary],
     readable: [...site.launch.readable, ...access.programs],
   };
   // An agent above this task holds a process while it waits, so this one must not wait for room.
   const isAwaited = Boolean(task.spec.lineage?.holders.length);
   const turn: Turn = {
-    ...{ ...place, task, prompt, output, desk, control, report, secrets, tools },
     limits: config.limits,
+    ...{ agent, site, warm, cwd, task, prompt, output, desk, control, report, secrets, tools },
     session: task.facts.session,
     spawn: (what, signal) =>
       parts.pool.spawn({ ...launch, ...what }, signal, isAwaited, () =>

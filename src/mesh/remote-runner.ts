@@ -54,8 +54,8 @@ export class RemoteRunner implements Runner {
   offers(): Offer[] {
     return this.mesh.peers().flatMap(({ key, name: node, labels, projects, healthy, agents, load }) =>
       agents.map(({ name, ...offer }) => ({
-        ...offer,
         agent: name,
+        ...offer,
         key,
         node,
         labels,

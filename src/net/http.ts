@@ -31,7 +31,7 @@ export function sendJson(response: ServerResponse, value: unknown, status = 200)
   const json = jsonOf(value);
   const type = { 'content-type': 'application/json' };
   if (typeof json === 'string')
-    response.writeHead(status, { ...type, 'content-length': Buffer.byteLength(json) }).end(json);
+    response.writeHead(status, { 'content-length': Buffer.byteLength(json), ...type }).end(json);
   else pipeline(Readable.from(json, { highWaterMark: 1 }), response.writeHead(status, type), () => undefined);
 }
 

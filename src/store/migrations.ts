@@ -12,6 +12,10 @@ export const MIGRATIONS: readonly string[] = [
      executor TEXT NOT NULL,
      created_at INTEGER NOT NULL,
      closed_at INTEGER,
+     -- The door, if the task was asked for here; and once it is closed, its state and the time of its last event.
+     door TEXT,
+     state TEXT,
+     changed_at INTEGER,
      spec TEXT NOT NULL,
      facts TEXT NOT NULL,
      progress TEXT
@@ -21,6 +25,7 @@ export const MIGRATIONS: readonly string[] = [
    CREATE INDEX tasks_by_request_key ON tasks (request_key) WHERE request_key IS NOT NULL;
    CREATE INDEX tasks_by_root ON tasks (root) WHERE root IS NOT NULL;
    CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
+   CREATE INDEX tasks_by_change ON tasks (door, changed_at, row, state) WHERE door IS NOT NULL AND changed_at IS NOT NULL;
    CREATE INDEX tasks_by_closing ON tasks (closed_at);
 
    -- Number 0 holds the prompt and those below it the prompt's files, which keeps the task's row small.

@@ -5,9 +5,10 @@ import { failureOf, MeshError } from '../base/errors.ts';
 import type { Loan } from '../workspace/loan.ts';
 import type { Fetch, Manifest, Result } from '../workspace/manifest.ts';
 import type { OriginTrees, Sent, Tree } from '../workspace/origin.ts';
+import type { ChangeStatus, Facts } from './facts.ts';
 import type { Journal } from './journal.ts';
 import type { TaskSpec } from './spec.ts';
-import type { ChangeStatus, Facts, Task } from './task.ts';
+import type { Task } from './task.ts';
 
 export interface ApplyOptions {
   markers?: boolean | undefined;

@@ -6,11 +6,12 @@ import type { Manifest } from '../workspace/manifest.ts';
 import type { GivenFile } from './attachment.ts';
 import type { Changes } from './changes.ts';
 import type { Dispatch } from './dispatch.ts';
+import type { Facts } from './facts.ts';
 import type { Journal, NewTask } from './journal.ts';
 import { matching, place, unknownAddress } from './placement.ts';
 import type { Offer } from './runner.ts';
 import type { TaskOptions, TaskSpec } from './spec.ts';
-import type { Facts, Task } from './task.ts';
+import type { Task } from './task.ts';
 
 export interface TaskRequest
   extends Pick<TaskSpec, 'door' | 'can_ask' | 'archive' | 'lineage' | 'a2a'>,
@@ -144,13 +145,15 @@ export async function draftTask(request: TaskRequest, parts: DraftParts): Promis
   const model = options?.model ?? previous?.spec.model;
   const extras = { a2a: request.a2a, attached: request.files?.length ? true : undefined };
   return {
-    spec: { ...options, model, ...ids, ...extras, agent, title, can_ask, archive, lineage, tree: packed?.manifest },
+    spec: { agent, title, can_ask, archive, lineage, tree: packed?.manifest, ...options, model, ...ids, ...extras },
     origin: journal.self,
     executor: key,
     alias: request.alias ?? null,
     root: luggage?.root ?? null,
     facts: {
-      ...{ originName: name, executorName: node, address, retry, caller, parent, step },
+      originName: name,
+      executorName: node,
+      ...{ address, retry, caller, parent, step },
       requestDigest: request.once?.digest,
       pipeline: pipeline ? true : undefined,
       unsent: healthy ? undefined : true,

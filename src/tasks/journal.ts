@@ -1,10 +1,11 @@
 import { MeshError } from '../base/errors.ts';
 import type { Database, SqlValue } from '../store/database.ts';
 import type { Attachment } from './attachment.ts';
-import { CHANGED_AT, type Cursor, conditionsOf, cursorOf, latestFirst, type TaskFilter } from './listing.ts';
+import { type Cursor, conditionsOf, cursorOf, latestFirst, type TaskFilter } from './listing.ts';
+import { readPage } from './pages.ts';
 import { fold, noProgress, type Progress } from './progress.ts';
 import type { TaskSpec } from './spec.ts';
-import { type Book, readPage, Task, type TaskRecord } from './task.ts';
+import { type Book, Task, type TaskRecord } from './task.ts';
 
 interface Row {
   row: number;
@@ -26,13 +27,15 @@ export class Journal {
   /** What it writes is committed together with the task. */
   onCreate: ((task: Task) => void) | undefined;
   readonly #open = new Map<string, Task>();
+  /** How many closed tasks came through each door that has been listed. Counting them all takes as long as they are many. */
+  readonly #closedThrough = new Map<string, number>();
   readonly #book: Book;
 
   constructor(
     private readonly database: Database,
     readonly self: string,
   ) {
-    this.#book = { database, self, onClosed: (task) => this.#open.delete(task.id) };
+    this.#book = { database, self, onClosed: (task) => this.#open.delete(task.id) && this.#tally(task, 1) };
     for (const task of this.#select('closed_at IS NULL ORDER BY row')) this.#open.set(task.id, task);
   }
 
@@ -40,7 +43,7 @@ export class Journal {
     const { spec, facts } = fields;
     const createdAt = Date.now();
     const row = this.database.write(
-      'INSERT INTO tasks (id, context, alias, request_key, root, parent, origin, executor, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?,?,?)',
+      'INSERT INTO tasks (id, context, alias, request_key, root, parent, origin, executor, door, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)',
       spec.id,
       spec.context,
       fields.alias,
@@ -49,6 +52,7 @@ export class Journal {
       facts.parent ?? null,
       fields.origin,
       fields.executor,
+      fields.origin === this.self ? spec.door : null,
       createdAt,
       JSON.stringify(spec),
       JSON.stringify(facts),
@@ -57,7 +61,9 @@ export class Journal {
     for (const [index, file] of files?.entries() ?? []) {
       this.database.write('INSERT INTO events VALUES (?, ?, ?)', row, -1 - index, JSON.stringify(file));
     }
-    const task = new Task({ ...fields, row, createdAt, progress: noProgress(createdAt) }, this.#book);
+    const { alias, root, origin, executor } = fields;
+    const record = { row, alias, root, origin, executor, createdAt, spec, facts, progress: noProgress(createdAt) };
+    const task = new Task(record, this.#book, prompt);
     this.#open.set(task.id, task);
     this.onCreate?.(task);
     return task;
@@ -92,8 +98,8 @@ export class Journal {
   /** The latest task but a beat that took the tree at `root`, or with null the latest that this node's operator asked for. */
   latest(root: string | null): Task | undefined {
     return root === null
-      ? this.#first("origin = ? AND spec ->> 'door' = 'operator' ORDER BY row DESC", this.self)
-      : this.#first("root = ? AND spec ->> 'door' != 'heartbeat' ORDER BY row DESC", root);
+      ? this.#first("+door = 'operator' ORDER BY row DESC")
+      : this.#first("root = ? AND door != 'heartbeat' ORDER BY row DESC", root);
   }
 
   /** A context's tasks from one origin and door, the latest first. */
@@ -133,19 +139,21 @@ export class Journal {
   search(filter: TaskFilter, after: Cursor | undefined, size: number): { tasks: Task[]; total: number } {
     const { where, values, admits } = conditionsOf(filter);
     const open = this.open().filter((task) => task.askedHere && admits(task));
-    const closed = `origin = ? AND ${where} AND row NOT IN (SELECT value FROM json_each(?)) AND progress IS NOT NULL`;
-    const given = [this.self, ...values, JSON.stringify(this.open().map((task) => task.record.row))];
-    const counted = this.database.get<{ count: number }>(
-      `SELECT count(*) AS count FROM tasks WHERE ${closed}`,
-      ...given,
-    );
+    // A task's row is closed a moment before the task is.
+    const closed = `${where} AND changed_at IS NOT NULL AND row NOT IN (SELECT value FROM json_each(?))`;
+    const given = [...values, JSON.stringify(this.open().map((task) => task.record.row))];
+    const count = (): number =>
+      this.database.get<{ count: number }>(`SELECT count(*) AS count FROM tasks WHERE ${closed}`, ...given)?.count ?? 0;
+    const isWholeDoor = values.length === 1;
+    if (isWholeDoor && !this.#closedThrough.has(filter.door)) this.#closedThrough.set(filter.door, count());
+    const counted = isWholeDoor ? (this.#closedThrough.get(filter.door) ?? 0) : count();
     const from = after ?? [Number.MAX_SAFE_INTEGER, 0];
-    const order = `(${CHANGED_AT}, row) < (?, ?) ORDER BY ${CHANGED_AT} DESC, row DESC LIMIT ?`;
+    const order = '(changed_at, row) < (?, ?) ORDER BY changed_at DESC, row DESC LIMIT ?';
     const tasks = [
       ...open.filter((task) => latestFirst(from, cursorOf(task)) < 0),
       ...this.#select(`${closed} AND ${order}`, ...given, ...from, size),
     ].sort((a, b) => latestFirst(cursorOf(a), cursorOf(b)));
-    return { tasks: tasks.slice(0, size), total: open.length + (counted?.count ?? 0) };
+    return { tasks: tasks.slice(0, size), total: open.length + counted };
   }
 
   /** One page of the tasks closed before `time`, after row `afterRow`. */
@@ -158,9 +166,15 @@ export class Journal {
   }
 
   remove(task: Task): void {
+    this.#tally(task, -1);
     this.database.write('DELETE FROM events WHERE task = ?', task.record.row);
     this.database.write('DELETE FROM webhooks WHERE task = ?', task.id);
     this.database.write('DELETE FROM tasks WHERE row = ?', task.record.row);
+  }
+
+  #tally({ askedHere, spec }: Task, change: number): void {
+    const count = this.#closedThrough.get(spec.door);
+    if (askedHere && count !== undefined) this.#closedThrough.set(spec.door, count + change);
   }
 
   #first(where: string, ...values: SqlValue[]): Task | undefined {

@@ -1,5 +1,4 @@
 import type { SqlValue } from '../store/database.ts';
-import type { TaskState } from './progress.ts';
 import type { TaskSpec } from './spec.ts';
 import type { Task } from './task.ts';
 
@@ -22,15 +21,12 @@ export const cursorOf = (task: Task): Cursor => [task.progress.at, task.record.r
 /** Negative when `a` is listed first. */
 export const latestFirst = (a: Cursor, b: Cursor): number => b[0] - a[0] || b[1] - a[1];
 
-export const CHANGED_AT = "progress ->> 'at'";
-const SUPERSEDED: TaskState = 'canceled';
-const STATE = `iif(facts ->> 'supersededBy' IS NULL, coalesce(facts ->> '$.verdict.state', progress ->> '$.ending.state'), '${SUPERSEDED}')`;
-
 /** The filter twice over: as SQL for closed tasks, and as a test for open ones, whose rows lag behind memory. */
 export function conditionsOf(filter: TaskFilter): { where: string; values: SqlValue[]; admits(task: Task): boolean } {
   const { door, context, agent, executors, state, since } = filter;
   const all: [SqlValue | undefined, string, (task: Task) => unknown][] = [
-    [door, "spec ->> 'door' = ?", (task) => task.spec.door === door],
+    // The plus keeps SQLite on the index of contexts, which narrows far more.
+    [door, context === undefined ? 'door = ?' : '+door = ?', (task) => task.spec.door === door],
     [context, 'context = ?', (task) => task.spec.context === context],
     [agent, "spec ->> 'agent' = ?", (task) => task.spec.agent === agent],
     [
@@ -38,8 +34,8 @@ export function conditionsOf(filter: TaskFilter): { where: string; values: SqlVa
       'executor IN (SELECT value FROM json_each(?))',
       (task) => executors?.includes(task.record.executor),
     ],
-    [state, `${STATE} = ?`, (task) => task.state === state],
-    [since, `${CHANGED_AT} >= ?`, (task) => task.progress.at >= (since ?? 0)],
+    [state, 'state = ?', (task) => task.state === state],
+    [since, 'changed_at >= ?', (task) => task.progress.at >= (since ?? 0)],
   ];
   const given = all.filter(([value]) => value !== undefined);
   return {

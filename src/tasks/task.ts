@@ -1,72 +1,12 @@
 // A task is a numbered log of events with one owner. This folder holds that log, and sends each task to a runner.
 import { LongText } from '../net/long-text.ts';
 import type { Database } from '../store/database.ts';
-import type { FileChange } from '../workspace/manifest.ts';
 import type { Attachment } from './attachment.ts';
 import type { Ending, Entry, TaskEvent } from './event.ts';
+import type { Facts } from './facts.ts';
+import { readPage } from './pages.ts';
 import { fold, isFinal, type Progress, stateOf, type TaskState } from './progress.ts';
 import type { TaskSpec } from './spec.ts';
-
-export type ChangeStatus = 'waiting' | 'applied' | 'conflict' | 'undone' | 'discarded';
-
-/** What this node knows of a task besides its log. */
-export interface Facts {
-  originName: string;
-  executorName: string;
-  cancelRequested?: boolean;
-  /** When the slot that `--keep` held was let go. */
-  releasedAt?: number;
-
-  // Kept by the origin.
-  /** What the caller asked for, while any node that matches it would do. */
-  address?: string;
-  /** The request has not left this node, so the task has certainly not started. */
-  unsent?: boolean;
-  /** The running task that this one continues. Its snapshot is taken when that one ends. */
-  follows?: { task: string; cwd: string; include: string[] };
-  retry?: boolean;
-  supersededBy?: string;
-  /** An ending that the executor's log will never supply. */
-  verdict?: Ending;
-  heldBack?: string[];
-  /** The task whose waiting result this one's snapshot includes. */
-  builtOn?: string;
-  /** The follow-up whose apply brought this result along. */
-  appliedWith?: string;
-  changes?: { status: ChangeStatus; files: FileChange[] };
-  /** Notes that the door keeps for itself. */
-  caller?: Record<string, string | undefined>;
-  /** A digest of the request, if that came with a key. */
-  requestDigest?: string;
-  /** The caller's latest messages that answered an approval. */
-  answers?: { id: string; text: string; key?: string }[];
-
-  // Kept by a subtask's origin, which runs its parent.
-  parent?: string;
-  /** The pipeline step that it is an attempt at. */
-  step?: string;
-  /** How far its log has been copied into its parent's. */
-  mirrored?: number;
-  /** Its parent has taken note of its end. */
-  seen?: boolean;
-  /** A heartbeat's budget has been charged for it. */
-  charged?: boolean;
-
-  // Kept by the executor.
-  delegated?: boolean;
-  pipeline?: boolean;
-  /** For each race of a pipeline, the last step of the branch that won. */
-  winners?: Record<string, string>;
-  /** For each `agent@*` step of a pipeline, the addresses that it came to. */
-  fanOuts?: Record<string, string[]>;
-  /** It stays in its conversation's directory, but the agent gets a new session. */
-  afresh?: boolean;
-  slot?: string;
-  scratch?: string;
-  session?: string;
-  /** The agent's HOME that holds the prompt's files. */
-  attachedIn?: string;
-}
 
 export interface TaskRecord {
   row: number;
@@ -88,11 +28,10 @@ export interface Book {
   onClosed(task: Task): void;
 }
 
-// A page bounds what one reader holds in memory, and the size of one message on a link.
-const PAGE_CHARS = 1 << 20;
-const ROWS_AT_ONCE = 32;
 // Readers that keep up are served from memory.
 const RECENT_CHARS = 1 << 17;
+const SHORT_PROMPT_CHARS = 4096;
+const JOT_MS = 100;
 
 export class Task {
   /** What the origin is waiting for right now, in words. Not stored. */
@@ -100,12 +39,17 @@ export class Task {
   #written: Progress;
   #recent: Entry[] = [];
   #recentChars = 0;
+  #jotted: NodeJS.Timeout | undefined;
+  readonly #shortPrompt: string | undefined;
   readonly #watchers = new Set<() => void>();
 
   constructor(
     readonly record: TaskRecord,
     private readonly book: Book,
+    prompt?: string,
   ) {
+    // A long one stays on disk, or a full queue could hold gigabytes.
+    this.#shortPrompt = prompt && prompt.length < SHORT_PROMPT_CHARS ? prompt : undefined;
     this.#written = record.progress;
   }
 
@@ -152,7 +96,7 @@ export class Task {
   }
 
   prompt(): string {
-    return this.#stored<string>(0) ?? '';
+    return this.#shortPrompt ?? this.#stored<string>(0) ?? '';
   }
 
   attachments(): Attachment[] {
@@ -174,7 +118,8 @@ export class Task {
    * The origin's copy is shown at once, since it can be fetched again.
    */
   append(event: TaskEvent): void {
-    const entry = { ...event, seq: this.#written.seq + 1, at: event.at ?? Date.now() };
+    const entry = { seq: 0, at: Date.now(), ...event };
+    entry.seq = this.#written.seq + 1;
     const body = JSON.stringify(entry);
     const progress = fold(this.#written, entry);
     this.#written = progress;
@@ -196,9 +141,16 @@ export class Task {
     const stored =
       this.closed &&
       this.book.database.get<{ facts: string }>('SELECT facts FROM tasks WHERE row = ?', this.record.row);
-    this.record.facts = { ...(stored ? JSON.parse(stored.facts) : this.facts), ...facts };
+    if (stored) this.record.facts = JSON.parse(stored.facts);
+    Object.assign(this.facts, facts);
     this.#save();
     this.#announce();
+  }
+
+  /** For facts that a crash in the next moment may lose. A quick task then stores them only once, with its end. */
+  jot(facts: Partial<Facts>): void {
+    Object.assign(this.facts, facts);
+    this.#jotted ??= setTimeout(() => this.#save(), JOT_MS);
   }
 
   waitFor(what: string | undefined): void {
@@ -297,37 +249,22 @@ export class Task {
 
   #save(): void {
     const { row, executor, spec, facts } = this.record;
-    const closed = this.#written.ending ?? facts.verdict;
+    const written = this.#written;
+    const closed = written.ending ?? facts.verdict;
+    clearTimeout(this.#jotted);
+    this.#jotted = undefined;
     this.book.database.write(
-      'UPDATE tasks SET executor = ?, parent = ?, spec = ?, facts = ?, progress = ?, closed_at = coalesce(closed_at, ?) WHERE row = ?',
+      `UPDATE tasks SET executor = ?, parent = ?, spec = ?, facts = ?, progress = ?, state = ?, changed_at = ?,
+         closed_at = coalesce(closed_at, ?) WHERE row = ?`,
       executor,
       facts.parent ?? null,
       JSON.stringify(spec),
       JSON.stringify(facts),
-      closed ? JSON.stringify(this.#written) : null,
+      closed ? JSON.stringify(written) : null,
+      closed ? stateOf(facts, written) : null,
+      closed ? written.at : null,
       closed ? Date.now() : null,
       row,
     );
   }
-}
-
-export function readPage(database: Database, row: number, after: number, last: number): Entry[] {
-  const page: Entry[] = [];
-  let chars = 0;
-  while (chars < PAGE_CHARS) {
-    const rows = database.all<{ body: string }>(
-      'SELECT body FROM events WHERE task = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT ?',
-      row,
-      after + page.length,
-      last,
-      ROWS_AT_ONCE,
-    );
-    for (const { body } of rows) {
-      chars += body.length;
-      page.push(JSON.parse(body));
-      if (chars >= PAGE_CHARS) break;
-    }
-    if (rows.length < ROWS_AT_ONCE) break;
-  }
-  return page;
 }

@@ -3,10 +3,11 @@ import type { PermissionMode } from '../config/modes.ts';
 import type { LongText } from '../net/long-text.ts';
 import type { TaskOutput } from '../workspace/slot-files.ts';
 import type { Approval, Usage } from './event.ts';
+import type { Facts } from './facts.ts';
 import { addressOf } from './placement.ts';
 import type { Denial, TaskState } from './progress.ts';
 import type { Offer } from './runner.ts';
-import type { Facts, Task } from './task.ts';
+import type { Task } from './task.ts';
 
 export interface AgentView
   extends Pick<Offer, 'node' | 'description' | 'labels' | 'local' | 'healthy' | 'max_tasks' | 'inbox'> {

@@ -66,7 +66,8 @@ export class Delivery {
     const files = parts.flatMap((part) => ('file' in part ? part.file : []));
     for (const file of files) if ('bytes' in file) checkRecognisable(file);
     const task = await this.service.submit({
-      ...{ door: 'a2a', address, files, alias, once },
+      door: 'a2a',
+      ...{ address, files, alias, once },
       prompt: promptOf(parts),
       context: context ?? known?.spec.context,
       can_ask: !send.bridge,
