@@ -9,7 +9,7 @@ import { namespaces } from '../test/support/namespaces.ts';
 import { SCENARIOS } from './kit/catalogue.ts';
 
 // Most scenarios spend their time waiting for a silence to be noticed.
-const AT_ONCE = 2;
+const AT_ONCE = 3;
 const PLAY = fileURLToPath(new URL('kit/play.ts', import.meta.url));
 const all = Object.keys(SCENARIOS);
 

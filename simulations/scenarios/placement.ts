@@ -17,7 +17,7 @@ export const scenarios = {
         const tasks = await Promise.all(Array.from({ length }, () => origin.submit(address, prompt)));
         return tasks.map(({ node }) => node).sort();
       };
-      assert.deepEqual(await burst('sh@gpu', 3), ['a', 'b', 'c']);
+      assert.deepEqual(await burst('sh@gpu', 6), ['a', 'a', 'b', 'b', 'c', 'c']);
 
       await c.kill();
       await origin.sees('c', false);
