@@ -61,7 +61,7 @@ test('from any point, a reader gets each event once and in order, and a reopened
         while (after + read.length < all.length) read.push(...copy.read(after + read.length));
         assert.equal(
           JSON.stringify(read.map(({ at, ...rest }) => rest)),
-          JSON.stringify(all.map((each, index) => ({ ...each, seq: index + 1 })).slice(after)),
+          JSON.stringify(all.map((each, index) => ({ seq: index + 1, ...each })).slice(after)),
         );
       }
       if (!ends) task.append({ type: 'ended', state: 'failed' });
