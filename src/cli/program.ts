@@ -22,6 +22,7 @@ const control = () => import('./commands/control.ts');
 const together = () => import('./commands/together.ts');
 const mcp = () => import('./commands/mcp.ts');
 const acp = () => import('./commands/acp.ts');
+const open = () => import('./commands/open.ts');
 const demo = () => import('./commands/demo.ts');
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
@@ -86,6 +87,9 @@ export function createProgram(): Command {
   add('logs', "print the node's log", node)
     .option('-n, --lines <count>', 'how many of the last lines', '100')
     .option('-f, --follow', 'keep printing new lines');
+  add('open', 'open the dashboard in a browser, signed in', open)
+    .option('--qr', 'show a code that signs a phone in, through server.public_origins')
+    .addOption(new Option('--sign-out', 'sign every browser out instead').conflicts('qr'));
   add('demo', 'delegate a task between two temporary nodes, with no model', demo);
 
   program.commandsGroup('Mesh:');

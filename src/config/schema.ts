@@ -79,6 +79,7 @@ export const configSchema = section({
     host: text.default('0.0.0.0'),
     port: value.port.default(value.DEFAULT_PORT),
     tls: z.strictObject({ cert: path, key: path }).optional(),
+    public_origins: list(value.httpsOrigin),
     shutdown_timeout: duration.prefault('30s'),
     log_level: oneOf(['debug', 'info', 'warn', 'error']).default('info'),
   }),

@@ -78,6 +78,12 @@ export function readAddress(input: string): string | undefined {
 }
 export const address = readAs('a host name, host:port or URL', readAddress);
 
+/** As a browser writes it in `Origin`. */
+export const httpsOrigin = readAs('an https address with no path, such as https://desk.example.net:18010', (input) => {
+  const url = URL.parse(input);
+  return url?.protocol === 'https:' && url.href === `${url.origin}/` ? url.origin : undefined;
+});
+
 export function oneOf<const T extends string>(choices: readonly T[]): z.ZodType<T> {
   return readAs(`one of ${choices.join(', ')}`, (input) => choices.find((choice) => choice === input.toLowerCase()));
 }

@@ -20,6 +20,8 @@ export interface Peer {
   /** Open tasks for each of its agents. */
   load: Record<string, number>;
   roundTripMs: number | null;
+  /** The key prefixes of its direct peers. */
+  reach: string[];
 }
 
 export function describePeer(member: Member, roster: Roster, links: Links): Peer {
@@ -40,6 +42,7 @@ export function describePeer(member: Member, roster: Roster, links: Links): Peer
     needsUpgrade: link !== roster.own.record.link,
     load: linked?.pulse.load ?? {},
     roundTripMs: linked?.pulse.roundTripMs ?? null,
+    reach: linked?.pulse.reach ?? [],
   };
 }
 

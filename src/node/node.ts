@@ -20,7 +20,9 @@ import { jobRoutes } from '../doors/bridge/door.ts';
 import { mcpRoutes, taskCredentialOf } from '../doors/mcp/door.ts';
 import { openAiRoutes } from '../doors/openai/door.ts';
 import { collabRoutes } from '../doors/operator/collab-routes.ts';
+import { dashboardRoutes } from '../doors/operator/dashboard-routes.ts';
 import { nodeRoutes } from '../doors/operator/node-routes.ts';
+import { SignIns } from '../doors/operator/sign-ins.ts';
 import { taskRoutes } from '../doors/operator/task-routes.ts';
 import { loadIdentity } from '../mesh/identity.ts';
 import { Mesh } from '../mesh/mesh.ts';
@@ -166,6 +168,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
 
   const url = (): string =>
     `http://${/^(0\.0\.0\.0|::)$/.test(server.host) ? '127.0.0.1' : server.host.replace(/.*:.*/, '[$&]')}:${port}`;
+  const signIns = new SignIns(join(home, 'sign-ins.json'), () => operatorToken);
   const routes = [
     ...a2aRoutes({ service, journal, outbox, guard, name, limits, log }),
     ...jobRoutes({ service, journal, outbox, guard, limits }),
@@ -182,18 +185,26 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
       stop,
       running: () => local.running(),
     }),
+    ...dashboardRoutes({
+      ...{ mesh, service, journal, database, health, signIns },
+      pageFiles: new URL('dashboard/', import.meta.url),
+      publicOrigins: server.public_origins,
+      loopbackOrigin: () => `http://127.0.0.1:${loopbackPort}`,
+    }),
     ...collabRoutes({ ...work, limits }),
     ...mcpRoutes(work.access, work, limits),
     ...openAiRoutes({ service, journal, limits }),
     ...withBridgeAnnounce(mesh.routes, { service, name, limits }),
   ];
-  const operator = (request: IncomingMessage): boolean =>
+  const operator = (request: IncomingMessage, route?: string): boolean =>
     sameSecret(bearerOf(request), operatorToken) ||
-    (!request.socket.remoteAddress && sameSecret(bearerOf(request), contact.credential));
+    (!request.socket.remoteAddress && sameSecret(bearerOf(request), contact.credential)) ||
+    signIns.admits(bearerOf(request), route);
   const task = (request: IncomingMessage): boolean => work.access.find(taskCredentialOf(request)) !== undefined;
   const rules = {
     allowedIps: security.allowed_ips,
     plaintextFrom: security.plaintext_from,
+    publicOrigins: server.public_origins,
     failedSignIns: limits.failed_sign_ins,
   };
   const router = new Router(routes, new Gate(rules, { ...mesh.credentials, operator, task }), log);
