@@ -10,6 +10,12 @@ export type FileLabel = z.infer<typeof fileLabelSchema>;
 export const attachmentSchema = fileLabelSchema.extend({ bytes: z.string() });
 export type Attachment = z.infer<typeof attachmentSchema>;
 
+/** Callers also send the URL-safe alphabet, line breaks and no padding. Agents take none of these. */
+export const base64Schema = z
+  .string()
+  .refine((text) => !/[^\w+/=\r\n-]|=[^=\r\n]/.test(text), 'expected base64')
+  .transform((text) => Buffer.from(text, 'base64').toString('base64'));
+
 export type GivenFile = Attachment | (FileLabel & { url: string });
 
 /** Downloads those given by URL. Together they may be as large as a request, so a URL is no way around that limit. */

@@ -1,9 +1,10 @@
 // A2A's JSON-RPC binding in its three dialects, and the agent cards. A door translates and never decides.
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { IncomingMessage } from 'node:http';
 import { z } from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/log.ts';
-import { type BodyLimits, hangUpSignal, readJson, sendChunk, sendJson } from '../../net/http.ts';
+import { sendEvents } from '../../net/event-stream.ts';
+import { type BodyLimits, hangUpSignal, readJson, sendJson } from '../../net/http.ts';
 import { jsonOf } from '../../net/long-text.ts';
 import type { Call, Route } from '../../net/router.ts';
 import { baseUrlOf } from './card.ts';
@@ -21,24 +22,15 @@ const envelope = z.object({
   params: z.unknown().optional(),
 });
 
-// Proxies and clients drop a stream that stays silent, and an agent can think for minutes.
-const KEEP_ALIVE_MS = 15_000;
 const RETRY_AFTER_S = 5;
 // Besides JSON's own types, those that curl and fetch send when nobody chose one.
 const MAY_BE_JSON = /json|^application\/x-www-form-urlencoded$|^text\/plain;charset=UTF-8$/i;
 
-async function sendStream(response: ServerResponse, id: unknown, items: AsyncIterable<object>): Promise<void> {
-  response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-store' });
-  const keepAlive = setInterval(() => response.writableNeedDrain || response.write(':\n\n'), KEEP_ALIVE_MS);
-  try {
-    for await (const result of items) {
-      const json = jsonOf({ jsonrpc: '2.0', id, result });
-      // One write for each event, so that no keep-alive lands inside it. An event holds one file or one page of text.
-      await sendChunk(response, `data: ${typeof json === 'string' ? json : [...json].join('')}\n\n`);
-    }
-    response.end();
-  } finally {
-    clearInterval(keepAlive);
+/** An event holds one file or one page of text. */
+async function* eventsOf(id: unknown, items: AsyncIterable<object>): AsyncGenerator<string[]> {
+  for await (const result of items) {
+    const json = jsonOf({ jsonrpc: '2.0', id, result });
+    yield [typeof json === 'string' ? json : [...json].join('')];
   }
 }
 
@@ -90,7 +82,7 @@ export function a2aRoutes(parts: A2aParts): Route[] {
         signal: hangUpSignal(response),
         baseUrl: () => baseUrlOf(request),
       });
-      if (isStream(result)) await sendStream(response, data.id, result);
+      if (isStream(result)) await sendEvents(response, eventsOf(data.id, result));
       else sendJson(response, { jsonrpc: '2.0', id: data.id, result });
     } catch (error) {
       if (response.headersSent) throw error;

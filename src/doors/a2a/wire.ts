@@ -1,6 +1,6 @@
 // What the three dialects' requests have in common.
 import { z } from 'zod';
-import type { FileLabel, GivenFile } from '../../tasks/attachment.ts';
+import { base64Schema, type FileLabel, type GivenFile } from '../../tasks/attachment.ts';
 import { callerId } from '../../tasks/spec.ts';
 import type { Send } from './dialect.ts';
 import { RpcError } from './errors.ts';
@@ -29,12 +29,7 @@ export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.o
 }
 
 const label = optional(z.string().max(1024));
-// Protobuf's JSON also takes the URL-safe alphabet and no padding. Agents take neither.
-const base64 = z
-  .string()
-  .refine((text) => !/[^\w+/=\r\n-]|=[^=\r\n]/.test(text), 'expected base64')
-  .transform((text) => Buffer.from(text, 'base64').toString('base64'))
-  .nullish();
+const base64 = base64Schema.nullish();
 
 /** Each dialect tags a part differently, but its content says what it is. */
 const part = fields({
@@ -56,11 +51,20 @@ const part = fields({
 });
 export const parts = z.array(part).min(1);
 
-/** A message since 0.3. The dialects differ in how they spell its role. */
-export const messageWith = (role: z.ZodType): z.ZodType<Pick<Send, 'parts' | 'messageId' | 'taskId' | 'context'>> =>
-  fields({ parts, messageId: callerId, role, taskId: optionalId, contextId: optionalId }).transform(
-    ({ parts, messageId, taskId, contextId }) => ({ parts, messageId, taskId, context: contextId }),
-  );
+/** A send since 0.3. The dialects differ in how they spell its message's role and its configuration. */
+export const sendWith = (
+  role: z.ZodType,
+  configuration: z.ZodType<Pick<Send, 'wait' | 'historyLength' | 'push'>>,
+): z.ZodType<Send> =>
+  z
+    .object({
+      message: fields({ parts, messageId: callerId, role, taskId: optionalId, contextId: optionalId }),
+      configuration: configuration.nullish(),
+    })
+    .transform(({ message: { parts, messageId, taskId, contextId }, configuration }) => ({
+      ...{ parts, messageId, taskId, context: contextId },
+      ...(configuration ?? { wait: true, push: undefined }),
+    }));
 
 /** Any file can reach an agent, but the agent needs a name or a registered type to tell what it is. */
 export function checkRecognisable({ name, media_type }: FileLabel): void {

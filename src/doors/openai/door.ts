@@ -1,7 +1,8 @@
 // OpenAI's API: each agent in the mesh is a model.
 import type { ServerResponse } from 'node:http';
 import { failureOf, MeshError } from '../../base/errors.ts';
-import { type BodyLimits, hangUpSignal, readJson, sendChunk, sendJson } from '../../net/http.ts';
+import { sendEvents } from '../../net/event-stream.ts';
+import { type BodyLimits, hangUpSignal, readJson, sendJson } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { addressOf, matching, unknownAddress } from '../../tasks/placement.ts';
@@ -17,25 +18,15 @@ export interface OpenAiParts {
   limits: BodyLimits;
 }
 
-// Node's fetch gives up on a body that is silent for five minutes, and proxies sooner.
-const PING_MS = 15_000;
-
 const modelOf = (id: string, node: string): object => ({ id, object: 'model', created: 0, owned_by: node });
 
 function refuse(response: ServerResponse, { status, retry, body }: Refusal): void {
   sendJson(response.setHeader('x-should-retry', String(retry)), body, status);
 }
 
-async function sendFrames(response: ServerResponse, pages: AsyncIterable<object[]>): Promise<void> {
-  response.writeHead(200, { 'content-type': 'text/event-stream', 'cache-control': 'no-cache' });
-  const ping = setInterval(() => response.writableNeedDrain || response.write(':\n\n'), PING_MS);
-  try {
-    for await (const frames of pages)
-      await sendChunk(response, frames.map((frame) => `data: ${JSON.stringify(frame)}\n\n`).join(''));
-    response.end('data: [DONE]\n\n');
-  } finally {
-    clearInterval(ping);
-  }
+async function* eventsOf(pages: AsyncIterable<object[]>): AsyncGenerator<string[]> {
+  for await (const frames of pages) yield frames.map((frame) => JSON.stringify(frame));
+  yield ['[DONE]'];
 }
 
 export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[] {
@@ -54,7 +45,7 @@ export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[]
     checkRetry(call, chat);
     const task = await service.submit(taskRequestOf(journal, chat));
     response.setHeader('x-request-id', task.id);
-    if (chat.stream) await sendFrames(response, framesOf(task, chat.includeUsage, hungUp));
+    if (chat.stream) await sendEvents(response, eventsOf(framesOf(task, chat.includeUsage, hungUp)));
     else await task.until(() => task.finished, { signal: hungUp });
 
     if (!task.finished) await service.cancel(task);
