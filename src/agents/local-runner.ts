@@ -23,8 +23,18 @@ export interface LocalParts extends ExecutionParts {
   self: Pick<Offer, 'key' | 'node' | 'labels' | 'projects'>;
 }
 
-interface Line {
+export interface Tally {
+  agent: string;
+  running: number;
+  queued: number;
+  /** How many have ended in each state since the node started. */
+  ended: Map<string, number>;
+}
+
+interface Line extends Pick<Tally, 'ended'> {
   agent: AgentConfig;
+  /** False once a reload has taken the agent out. The line stays, for the tasks that are still in it. */
+  listed: boolean;
   queue: Queue;
   open: number;
   /** How many of those each origin sent. */
@@ -54,23 +64,44 @@ const lastWriteOf = (task: Task): number =>
   task.closed && !task.kept ? (task.facts.releasedAt ?? task.progress.at) + 1 : Infinity;
 
 export class LocalRunner implements Runner {
-  readonly #lines: Map<string, Line>;
+  readonly #lines = new Map<string, Line>();
   readonly #running = new Map<string, { execution: Execution; done: Promise<void> }>();
   #stopping = false;
 
   constructor(private readonly parts: LocalParts) {
-    this.#lines = new Map(
-      parts.agents.map((agent) => [
-        agent.name,
-        { agent, queue: new Queue(agent.max_tasks), open: 0, openFrom: new Map(), arrivals: [] },
-      ]),
-    );
+    this.useAgents(parts.agents);
+  }
+
+  /** Tasks that have not started get these agents. Running ones keep the settings that they started with. */
+  useAgents(agents: AgentConfig[]): void {
+    for (const line of this.#lines.values()) line.listed = false;
+    for (const agent of agents) {
+      const line = this.#lines.get(agent.name) ?? {
+        queue: new Queue(0),
+        open: 0,
+        openFrom: new Map(),
+        arrivals: [],
+        ended: new Map(),
+      };
+      this.#lines.set(agent.name, Object.assign(line, { agent, listed: true }));
+      line.queue.resize(agent.max_tasks);
+    }
   }
 
   offers(): Offer[] {
-    return [...this.#lines.values()].map(({ agent, open }) => {
-      const { name, ...offer } = advertisementOf(agent);
-      return { agent: name, local: true, healthy: true, load: open, ...this.parts.self, ...offer };
+    return [...this.#lines.values()]
+      .filter(({ listed }) => listed)
+      .map(({ agent, open }) => {
+        const { name, ...offer } = advertisementOf(agent);
+        return { agent: name, local: true, healthy: true, load: open, ...this.parts.self, ...offer };
+      });
+  }
+
+  tallies(): Tally[] {
+    const running = this.running();
+    return [...this.#lines].map(([agent, { open, ended }]) => {
+      const active = running.filter(({ spec }) => spec.agent === agent).length;
+      return { agent, running: active, queued: open - active, ended };
     });
   }
 
@@ -87,13 +118,15 @@ export class LocalRunner implements Runner {
     if (task.progress.started) return void (await execution.salvage(line?.agent));
     if (task.facts.cancelRequested) return void (await execution.end(execution.control.signal.reason));
     if (line) count(line, task, 1);
+    let refusal: Ended | undefined;
     try {
-      const refusal = await this.#judge(task, line);
-      if (refusal || !line) return refusal;
-      await this.#wait(execution, line).catch((error) => execution.end(error));
-      return undefined;
+      refusal = await this.#judge(task, line);
+      if (!refusal && line) await this.#wait(execution, line).catch((error) => execution.end(error));
+      return refusal;
     } finally {
+      const state = (refusal ?? task.ending)?.state;
       if (line) count(line, task, -1);
+      if (state) line?.ended.set(state, (line.ended.get(state) ?? 0) + 1);
     }
   }
 
@@ -163,7 +196,7 @@ export class LocalRunner implements Runner {
   #admit(task: Task, line: Line | undefined): string {
     const { self, config, launcher } = this.parts;
     const address = `${task.spec.agent}@${self.node}`;
-    if (!line) throw new MeshError('unknown_agent', `There is no agent at ${address} any more.`);
+    if (!line?.listed) throw this.#gone(task);
     if (this.#stopping)
       throw new MeshError('node_stopped', `${self.node} is stopping. Send the task once it is up again.`);
     const { agent, open } = line;
@@ -182,8 +215,8 @@ export class LocalRunner implements Runner {
     return inheritedMode(mode, task.spec);
   }
 
-  async #wait(execution: Execution, { agent, queue }: Line): Promise<void> {
-    const { task, control } = execution;
+  async #wait(execution: Execution, line: Line): Promise<void> {
+    const [{ task, control }, { queue }] = [execution, line];
     const ticket = { conversation: task.conversation, borrows: this.#borrowsPlace(task) };
     // The tree is fetched before the task queues, so that the origin is free to go away.
     if (task.spec.tree) await execution.fetchTree();
@@ -191,12 +224,16 @@ export class LocalRunner implements Runner {
     if (task.progress.seq === 0 && (task.spec.archive || !queue.hasPlaceFor(ticket))) task.append({ type: 'queued' });
     await queue.enter(ticket, control.signal);
     if (this.#stopping) return;
-    const done = execution.run(assigneeOf(agent, task.spec));
+    const done = line.listed ? execution.run(assigneeOf(line.agent, task.spec)) : execution.end(this.#gone(task));
     this.#running.set(task.id, { execution, done });
     await done.finally(() => {
       this.#running.delete(task.id);
       queue.leave(ticket);
     });
+  }
+
+  #gone({ spec }: Task): MeshError {
+    return new MeshError('unknown_agent', `There is no agent at ${spec.agent}@${this.parts.self.node} any more.`);
   }
 
   #borrowsPlace({ spec }: Task): boolean {

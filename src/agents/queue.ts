@@ -10,7 +10,7 @@ export class Queue {
   readonly #waiting = new Map<Ticket, () => void>();
   #taken = 0;
 
-  constructor(private readonly places: number) {}
+  constructor(private places: number) {}
 
   hasPlaceFor({ conversation, borrows }: Ticket): boolean {
     return (borrows || this.#taken < this.places) && !this.#running.has(conversation);
@@ -28,6 +28,16 @@ export class Queue {
   leave({ conversation, borrows }: Ticket): void {
     this.#running.delete(conversation);
     if (!borrows) this.#taken--;
+    this.#admitWaiting();
+  }
+
+  /** Tasks that are running keep their places. */
+  resize(places: number): void {
+    this.places = places;
+    this.#admitWaiting();
+  }
+
+  #admitWaiting(): void {
     for (const [ticket, admit] of this.#waiting) {
       if (!this.hasPlaceFor(ticket)) continue;
       this.#waiting.delete(ticket);

@@ -35,7 +35,7 @@ export class Asker {
     for (const approval of open) {
       if (this.#asking || this.#shown.has(approval.id)) continue;
       this.#shown.add(approval.id);
-      say(describeApproval(approval));
+      say(describeApproval(approval), 'yellow');
       if (!this.interactive) say(howToAnswer(approval));
       else {
         this.#asking = { id: approval.id, stop: new AbortController() };

@@ -4,7 +4,7 @@ import type { TaskView } from '../tasks/view.ts';
 import { Asker } from './asker.ts';
 import type { Client } from './client.ts';
 import { addressOf } from './report.ts';
-import { drained, oneLine, plain, say, shortId } from './terminal.ts';
+import { drained, oneLine, plain, say, shortId, type Tone } from './terminal.ts';
 import { updatesOf } from './updates.ts';
 
 const PROGRESS_EVERY_MS = 1000;
@@ -51,7 +51,7 @@ export class Follower {
     const onlyCounts = kindOf(waiting) === kindOf(this.#waiting);
     if (waiting === this.#waiting || (onlyCounts && performance.now() - this.#lastProgress < PROGRESS_EVERY_MS)) return;
     [this.#waiting, this.#lastProgress] = [waiting, performance.now()];
-    if (waiting) this.#say(`Waiting for ${waiting}.`);
+    if (waiting) this.#say(`Waiting for ${waiting}.`, 'dim');
   }
 
   #show(event: Entry): void {
@@ -80,13 +80,16 @@ export class Follower {
         if (this.task.state === 'submitted') this.#say(`Waiting for its turn on ${addressOf(this.task)}.`);
         return;
       case 'tool':
-        if (event.status === 'failed') this.#say(`  failed: ${oneLine(event.title)}`);
+        if (event.status === 'failed') this.#say(`  failed: ${oneLine(event.title)}`, 'yellow');
         else if (event.title && this.#tools.get(event.id) !== event.title)
-          this.#say(`  ${event.kind}: ${oneLine(event.title)}`);
+          this.#say(`  ${event.kind}: ${oneLine(event.title)}`, 'dim');
         this.#tools.set(event.id, event.title);
         return;
       case 'decision':
-        this.#say(`  ${event.allowed ? 'allowed' : 'denied'}: ${oneLine(event.title)} (${event.reason})`);
+        this.#say(
+          `  ${event.allowed ? 'allowed' : 'denied'}: ${oneLine(event.title)} (${event.reason})`,
+          event.allowed ? 'dim' : 'yellow',
+        );
     }
   }
 
@@ -97,8 +100,8 @@ export class Follower {
     this.#midLine = false;
   }
 
-  #say(text: string): void {
+  #say(text: string, tone?: Tone): void {
     this.#endLine();
-    say(text);
+    say(text, tone);
   }
 }

@@ -26,7 +26,7 @@ try {
   if (!isUsage || error.exitCode !== 0) {
     const failure: Failure = isUsage ? { code: 'bad_request', message: error.message } : failureOf(explained(error));
     if (process.argv.find((word) => word === '--json' || word === '--') === '--json') printJson({ error: failure });
-    else if (!isUsage) say(`a2a-mesh: ${failure.message}`);
+    else if (!isUsage) say(`a2a-mesh: ${failure.message}`, 'red');
     process.exitCode = exitCodeOf(failure);
   }
 }

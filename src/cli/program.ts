@@ -13,6 +13,8 @@ type NameIn<Usage extends string> = Usage extends `${infer Name} ${string}` ? Na
 
 const up = () => import('./commands/up.ts');
 const node = () => import('./commands/node.ts');
+const doctor = () => import('./commands/doctor.ts');
+const service = () => import('./commands/service.ts');
 const mesh = () => import('./commands/mesh.ts');
 const run = () => import('./commands/run.ts');
 const tasks = () => import('./commands/tasks.ts');
@@ -84,12 +86,17 @@ export function createProgram(): Command {
     'fail running tasks instead of waiting',
   );
   add('status', 'show the node, and any problem with its fix', node);
+  add('doctor', 'check this machine, its agents and its peers, with the node up or down', doctor);
+  add('reload', 'read the config again, for the tasks that have not started', node);
   add('logs', "print the node's log", node)
     .option('-n, --lines <count>', 'how many of the last lines', '100')
     .option('-f, --follow', 'keep printing new lines');
   add('open', 'open the dashboard in a browser, signed in', open)
     .option('--qr', 'show a code that signs a phone in, through server.public_origins')
     .addOption(new Option('--sign-out', 'sign every browser out instead').conflicts('qr'));
+  const services = program.command('service').description('keep the node running, under systemd or launchd');
+  add('install', 'start the node now and with the machine, with the PATH of this shell', service, services);
+  add('uninstall', 'stop the service and remove it', service, services);
   add('demo', 'delegate a task between two temporary nodes, with no model', demo);
 
   program.commandsGroup('Mesh:');

@@ -1,7 +1,7 @@
 // Everything that the CLI prints passes through here, so that no text from an agent or a peer can drive the terminal.
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
-import { stripVTControlCharacters } from 'node:util';
+import { stripVTControlCharacters, styleText } from 'node:util';
 
 const CONTROLS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
 const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
@@ -20,13 +20,20 @@ export function oneLine(text: string): string {
   return visible(text).replace(/[\n\t]/g, escaped);
 }
 
-export function print(text: string): void {
-  process.stdout.write(`${visible(text)}\n`);
+export type Tone = 'dim' | 'green' | 'yellow' | 'red';
+
+/** Colour never carries meaning alone. `hasColors` honours NO_COLOR and TERM=dumb. */
+export function paint(text: string, tone: Tone | undefined, stream: NodeJS.WriteStream): string {
+  return tone && stream.isTTY && stream.hasColors() ? styleText(tone, text, { stream }) : text;
+}
+
+export function print(text: string, tone?: Tone): void {
+  process.stdout.write(`${paint(visible(text), tone, process.stdout)}\n`);
 }
 
 /** Progress and advice, which stay out of a pipe. */
-export function say(text: string): void {
-  process.stderr.write(`${visible(text)}\n`);
+export function say(text: string, tone?: Tone): void {
+  process.stderr.write(`${paint(visible(text), tone, process.stderr)}\n`);
 }
 
 export function printJson(value: unknown): void {
@@ -44,24 +51,6 @@ export async function printStream(stream: Readable): Promise<void> {
     await drained();
   }
   process.stdout.write('\n');
-}
-
-/** On a terminal the last column is cut to fit the window. */
-export function printTable(header: string[], rows: string[][], whenEmpty: string): void {
-  if (rows.length === 0) {
-    say(whenEmpty);
-    return;
-  }
-  const table = [header, ...rows].map((row) => row.map(oneLine));
-  const widths = header.map((_, column) => Math.max(...table.map((row) => row[column]?.length ?? 0)));
-  const window = process.stdout.columns || Infinity;
-  const lines = table.map((row) =>
-    row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-      .join('  ')
-      .trimEnd(),
-  );
-  print(lines.map((line) => (line.length > window ? `${line.slice(0, window - 1)}…` : line)).join('\n'));
 }
 
 export function sized(bytes: number): string {

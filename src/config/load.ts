@@ -11,6 +11,8 @@ export interface Config extends Omit<ConfigFile, 'agents'> {
   /** The projects that this node is set up to run. A standing `include` alone only says what to send. */
   hostedProjects: string[];
   notices: string[];
+  /** The name of each `${VAR}` in the file. */
+  variables: string[];
 }
 
 // Keys under these are names that the user chose, and keep their letter case.
@@ -21,11 +23,14 @@ export function parseConfig(text: string, source: string, environment: NodeJS.Pr
   const file = new YamlFile(text, source, 'bad_config');
   const [ignored, unset]: [string[], string[]] = [[], []];
 
+  const variables = new Set<string>();
+
   const raw = file.read(NAMED, (value, path, shape) => {
     if (IGNORED_KEYS.includes(shape)) return void ignored.push(path.join('.'));
     if (typeof value !== 'string') return value;
     let missing: string | undefined;
     const expanded = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escaped, name) => {
+      if (!escaped) variables.add(name);
       if (!escaped && environment[name] === undefined) missing = name;
       return escaped ? whole.slice(1) : (environment[name] ?? '');
     });
@@ -52,7 +57,7 @@ export function parseConfig(text: string, source: string, environment: NodeJS.Pr
         include.length === 0 || setup || Object.keys({ ...mounts, ...env }).length > 0,
     )
     .map(([name]) => name);
-  return { ...data, agents, hostedProjects, notices };
+  return { ...data, agents, hostedProjects, notices, variables: [...variables] };
 }
 
 /** A file that was not asked for by name may be missing. */

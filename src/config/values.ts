@@ -3,6 +3,7 @@ import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import ipaddr from 'ipaddr.js';
 import { z } from 'zod';
+import { didYouMean } from '../base/suggest.ts';
 
 export const DEFAULT_PORT = 18010;
 const SHORTEST_TOKEN = 24;
@@ -14,13 +15,20 @@ export const text = z
   .union([z.string(), z.number(), z.boolean()], { error: 'expected text' })
   .transform((value) => String(value));
 
-/** Text that `read` turns into a value, or else into the message `expected`. */
-function readAs<T>(expected: string, read: (input: string) => T | undefined): z.ZodType<T> {
-  return z.unknown().transform((input, context) => {
-    const value = typeof input === 'object' ? undefined : read(String(input).trim());
-    if (value === undefined) context.addIssue({ code: 'custom', message: `expected ${expected}` });
-    return value as T;
-  });
+/** Text that `read` turns into a value, or else into the message `expected`. `forEditors` is its JSON Schema. */
+function readAs<T>(
+  expected: string,
+  read: (input: string) => T | undefined,
+  forEditors: z.GlobalMeta = {},
+): z.ZodType<T> {
+  return z
+    .unknown()
+    .meta({ type: ['string', 'number'], ...forEditors })
+    .transform((input, context) => {
+      const value = typeof input === 'object' ? undefined : read(String(input).trim());
+      if (value === undefined) context.addIssue({ code: 'custom', message: `expected ${expected}` });
+      return value as T;
+    });
 }
 
 function scaled(units: Record<string, number>): (input: string) => number | undefined {
@@ -44,10 +52,14 @@ export const count = readAs('a whole number above zero', (input) => (/^[1-9]\d*$
 export const port = readAs('a port from 0 to 65535', (input) =>
   /^\d+$/.test(input) && +input < 65536 ? +input : undefined,
 );
-export const flag = readAs('true or false', (input) => {
-  if (/^(true|yes|on)$/i.test(input)) return true;
-  return /^(false|no|off)$/i.test(input) ? false : undefined;
-});
+export const flag = readAs(
+  'true or false',
+  (input) => {
+    if (/^(true|yes|on)$/i.test(input)) return true;
+    return /^(false|no|off)$/i.test(input) ? false : undefined;
+  },
+  { type: ['boolean', 'string'] },
+);
 export const path = readAs('a path that starts with / or ~', (input) =>
   /^(\/|~(\/|$))/.test(input) ? resolve(input.replace(/^~/, homedir)) : undefined,
 );
@@ -85,7 +97,9 @@ export const httpsOrigin = readAs('an https address with no path, such as https:
 });
 
 export function oneOf<const T extends string>(choices: readonly T[]): z.ZodType<T> {
-  return readAs(`one of ${choices.join(', ')}`, (input) => choices.find((choice) => choice === input.toLowerCase()));
+  return readAs(`one of ${choices.join(', ')}`, (input) => choices.find((choice) => choice === input.toLowerCase()), {
+    anyOf: [{ enum: choices }, { type: 'string', pattern: '\\$\\{' }],
+  });
 }
 
 /** A single item counts as a list of one. */
@@ -98,11 +112,10 @@ export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
 /** An empty section counts as one with every default. */
 export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
   const known = Object.keys(shape);
+  const unknown = ([typed = '']: string[]): string =>
+    ['unknown key.', didYouMean(typed, known), `The keys here are ${known.join(', ')}`].filter(Boolean).join(' ');
   const strict = z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === 'unrecognized_keys'
-        ? `unknown key. The keys here are ${known.join(', ')}`
-        : 'expected `key: value` lines',
+    error: (issue) => (issue.code === 'unrecognized_keys' ? unknown(issue.keys) : 'expected `key: value` lines'),
   });
   return z.preprocess((input) => input ?? {}, strict).prefault({});
 }

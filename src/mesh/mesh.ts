@@ -127,6 +127,11 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     this.#roster.flush();
   }
 
+  /** Tells peers what this node offers from now on. */
+  advertise(agents: AgentOffer[], projects: string[]): void {
+    this.#roster.updateOwn({ agents, projects });
+  }
+
   /** Every member, up or down. */
   peers(): Peer[] {
     if (!this.options.config.mesh.enabled) return [];

@@ -1,19 +1,18 @@
 // Builds the parts from the config, starts them and stops them.
 
-import { chmodSync, mkdirSync, readFileSync, realpathSync, rmSync } from 'node:fs';
+import { chmodSync, mkdirSync, realpathSync, rmSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
-import { createSecureContext } from 'node:tls';
 import { fileURLToPath } from 'node:url';
-import { z } from 'zod';
 import { advertisementOf } from '../agents/local-runner.ts';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { Health } from '../base/health.ts';
 import { createLog } from '../base/log.ts';
 import { newToken, Secrets, sameSecret } from '../base/secrets.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
-import { type Config, loadConfig } from '../config/load.ts';
+import { Checkup } from '../doctor/checkup.ts';
+import { checkedConfig, clientCertificate } from '../doctor/config.ts';
 import { a2aRoutes } from '../doors/a2a/door.ts';
 import { withBridgeAnnounce } from '../doors/bridge/announce.ts';
 import { jobRoutes } from '../doors/bridge/door.ts';
@@ -28,13 +27,13 @@ import { loadIdentity } from '../mesh/identity.ts';
 import { Mesh } from '../mesh/mesh.ts';
 import { bearerOf, Gate } from '../net/gate.ts';
 import { Guard } from '../net/guard.ts';
-import { type Certificate, Listener } from '../net/listener.ts';
+import { Listener } from '../net/listener.ts';
 import { type Route, Router } from '../net/router.ts';
-import { checkPattern } from '../policy/rules.ts';
 import { Database } from '../store/database.ts';
 import { Sealer } from '../store/sealer.ts';
-import { openStateFile, writeDurably } from '../store/state-file.ts';
+import { writeDurably } from '../store/state-file.ts';
 import { logFile } from './log-file.ts';
+import { Reloader } from './reload.ts';
 import { webhookFormats } from './webhook-formats.ts';
 import { buildWork, type Work } from './work.ts';
 
@@ -48,6 +47,8 @@ export interface NodeOptions {
 export interface RunningNode {
   routes: readonly Route[];
   stop(now: boolean): void;
+  /** A failure is logged and listed as a problem too. */
+  reload(): Promise<void>;
   /** The process must then exit: that is what frees the home for the next node. */
   stopped: Promise<void>;
 }
@@ -55,26 +56,6 @@ export interface RunningNode {
 const SWEEP_EVERY_MS = 600_000;
 // Lets the last events and replies leave before their sockets are closed.
 const FAREWELL_MS = 50;
-
-function clientCertificate({ tls }: Config['server']): Certificate | undefined {
-  try {
-    const certificate = tls && { cert: readFileSync(tls.cert, 'utf8'), key: readFileSync(tls.key, 'utf8') };
-    createSecureContext(certificate);
-    return certificate;
-  } catch (error) {
-    throw new MeshError('bad_config', `server.tls needs a PEM certificate and its key: ${messageOf(error)}`);
-  }
-}
-
-function checkRules({ agents }: Config): void {
-  for (const { name, allow, ask, deny } of agents) {
-    try {
-      for (const pattern of [...allow, ...ask, ...deny]) checkPattern(pattern);
-    } catch (error) {
-      throw new MeshError('bad_config', `In the rules of agents.${name}, ${messageOf(error)}.`);
-    }
-  }
-}
 
 function enterHome(directory: string): string {
   try {
@@ -93,14 +74,13 @@ function enterHome(directory: string): string {
 
 export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const configFile = options.configFile ?? options.home.config;
-  const config = loadConfig(configFile, options.configFile !== undefined, process.env);
+  const source = { path: configFile, required: options.configFile !== undefined };
+  const config = checkedConfig(source);
   const { server, security, limits } = config;
-  checkRules(config);
   const guard = new Guard({ allowedPrivateTargets: security.allowed_private_targets });
   const home = enterHome(options.home.directory);
 
   const secrets = new Secrets();
-  for (const { env } of [process, ...config.agents, ...Object.values(config.projects)]) secrets.addFrom(env);
   const toFile = logFile(options.home.log);
   const write = (line: string): void => {
     toFile(line);
@@ -114,16 +94,10 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   // A detached node has no terminal, so this is the only trace that a crash leaves.
   process.on('uncaughtExceptionMonitor', (err) => log.fatal({ err }, 'the node crashed'));
   const health = new Health(log);
-  for (const [index, message] of config.notices.entries())
-    health.report({ code: `config-${index}`, severity: 'notice', message });
-
-  const operatorToken =
-    security.auth_token ??
-    openStateFile(join(home, 'operator.json'), 1, z.object({ token: z.string().min(24) }), () => ({
-      token: newToken(),
-    })).data.token;
+  const reloader = new Reloader({ home, source, config, secrets, health, log });
+  const operatorToken = (): string => reloader.operatorToken;
   const contact: Contact = { version: 1, pid: process.pid, credential: newToken() };
-  for (const secret of [operatorToken, contact.credential]) secrets.add(secret);
+  secrets.add(contact.credential);
 
   const identity = await loadIdentity(home);
   const mesh = new Mesh({
@@ -141,13 +115,19 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
       webhook: config.webhook,
       home,
       node: name,
-      tokens: [mesh.token, operatorToken],
+      tokens: [mesh.token, operatorToken()],
       secrets,
     }),
     toolsUrl: () => `http://127.0.0.1:${loopbackPort}/mcp`,
     toolsRelay: fileURLToPath(new URL('mcp-relay.mjs', import.meta.url)),
   });
-  const { service, journal, outbox, local } = work;
+  const { service, journal, outbox, local, launcher } = work;
+  const checkup = new Checkup({ home, config, launcher, secrets, health, guard, mesh });
+  const reload = (): Promise<void> => reloader.reload(work, mesh);
+  const examine = (): Promise<void> => {
+    reloader.inspect();
+    return checkup.examine();
+  };
 
   let markStopped = (): void => undefined;
   const stopped = new Promise<void>((resolve) => {
@@ -168,23 +148,12 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
 
   const url = (): string =>
     `http://${/^(0\.0\.0\.0|::)$/.test(server.host) ? '127.0.0.1' : server.host.replace(/.*:.*/, '[$&]')}:${port}`;
-  const signIns = new SignIns(join(home, 'sign-ins.json'), () => operatorToken);
+  const signIns = new SignIns(join(home, 'sign-ins.json'), operatorToken);
   const routes = [
     ...a2aRoutes({ service, journal, outbox, guard, name, limits, log }),
     ...jobRoutes({ service, journal, outbox, guard, limits }),
     ...taskRoutes({ ...work, limits }),
-    ...nodeRoutes({
-      mesh,
-      service,
-      journal,
-      health,
-      limits,
-      home,
-      operatorToken,
-      url,
-      stop,
-      running: () => local.running(),
-    }),
+    ...nodeRoutes({ mesh, service, journal, local, health, limits, home, operatorToken, url, stop, reload, examine }),
     ...dashboardRoutes({
       ...{ mesh, service, journal, database, health, signIns },
       pageFiles: new URL('dashboard/', import.meta.url),
@@ -197,7 +166,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     ...withBridgeAnnounce(mesh.routes, { service, name, limits }),
   ];
   const operator = (request: IncomingMessage, route?: string): boolean =>
-    sameSecret(bearerOf(request), operatorToken) ||
+    sameSecret(bearerOf(request), operatorToken()) ||
     (!request.socket.remoteAddress && sameSecret(bearerOf(request), contact.credential)) ||
     signIns.admits(bearerOf(request), route);
   const task = (request: IncomingMessage): boolean => work.access.find(taskCredentialOf(request)) !== undefined;
@@ -211,7 +180,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const certificate = clientCertificate(server) ?? identity.clientCertificate;
   const listener = new Listener({ identity: identity.certificate, certificate, router });
 
-  await work.changes.recover();
+  await Promise.all([work.changes.recover(), checkup.lookForGit()]);
   outbox.resume();
   const port = await listener.listen(server.host, server.port);
   const loopbackPort = url().includes('//127.0.0.1:') ? port : await listener.listen('127.0.0.1', 0);
@@ -229,5 +198,5 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   sweepLater();
   for (const heartbeat of work.heartbeats) heartbeat.start();
   log.info({ name, url: url() }, 'ready');
-  return { routes, stop, stopped };
+  return { routes, stop, reload, stopped };
 }

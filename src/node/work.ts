@@ -45,7 +45,7 @@ export interface Ground {
   sealer: Sealer;
   /** The doors' formats for webhooks. */
   formats: Record<string, Format>;
-  operatorToken: string;
+  operatorToken(): string;
   /** Where agents reach the mesh tools, once the node listens. */
   toolsUrl(): string;
   toolsRelay: string;
@@ -62,12 +62,15 @@ export interface Work {
   audit: Audit;
   outbox: Outbox;
   local: LocalRunner;
+  launcher: Launcher;
   access: ToolAccess;
   inbox: Inbox;
   heartbeats: Heartbeat[];
   pipelines: Pipelines;
   /** Forgets old tasks and collects slots. */
   sweep(): Promise<void>;
+  /** Takes the agents, projects, approvals and heartbeats of `next`, for the tasks that have not started. */
+  reconfigure(next: Config): Promise<void>;
 }
 
 /** Builds the parts that take, run and keep tasks. */
@@ -86,7 +89,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const trees = new ExecutorTrees({ directory: join(home, 'received'), limits });
   const origins = originsOn(mesh);
 
-  const tokens = (): string[] => [mesh.token, ground.operatorToken, config.mesh.token ?? mesh.token];
+  const tokens = (): string[] => [mesh.token, ground.operatorToken(), config.mesh.token ?? mesh.token];
   const launcher = await Launcher.create({ nodeHome: home, configFile, config, agents, tokens, health, log });
   const pool = new Pool(launcher, config.pool);
   const slots = new Slots(join(home, 'slots'), pool);
@@ -126,7 +129,22 @@ export async function buildWork(ground: Ground): Promise<Work> {
   });
   hostTasks(mesh, service, journal, trees);
   const inbox = new Inbox(database, mesh, service, log);
-  const heartbeats = Heartbeat.forAll(agents, { config, database, journal, service, inbox, health });
+  const beating = { config, database, journal, service, inbox, health };
+  const heartbeats = Heartbeat.forAll(agents, beating);
+
+  // The parts hold these very objects and lists, so they are changed in place.
+  const reconfigure = async (next: Config): Promise<void> => {
+    Object.assign(config, { agents: next.agents, approvals: next.approvals, heartbeat: next.heartbeat });
+    for (const project of Object.keys(projects)) delete projects[project];
+    Object.assign(projects, next.projects);
+    config.hostedProjects.splice(0, Infinity, ...next.hostedProjects);
+    local.useAgents(next.agents);
+    await Promise.all(heartbeats.map((heartbeat) => heartbeat.stop()));
+    health.clearKinds('unrestricted_agent', 'lowered_permissions', 'heartbeat_off', 'heartbeat_cap', 'heartbeat_stuck');
+    launcher.warnAbout(next.agents);
+    heartbeats.splice(0, Infinity, ...Heartbeat.forAll(next.agents, beating));
+    for (const heartbeat of heartbeats) heartbeat.start();
+  };
 
   const sweep = async (): Promise<void> => {
     const forgetFiles = (task: Task): Promise<void> => {
@@ -137,5 +155,9 @@ export async function buildWork(ground: Ground): Promise<Work> {
     inbox.forgetReadBefore(Date.now() - limits.retention);
     await slots.collect(limits.slot_disk);
   };
-  return { journal, service, dispatch, changes, audit, outbox, local, access, inbox, heartbeats, pipelines, sweep };
+  return {
+    ...{ journal, service, dispatch, changes, audit, outbox, local, launcher, access, inbox, heartbeats, pipelines },
+    sweep,
+    reconfigure,
+  };
 }

@@ -1,4 +1,5 @@
 import { MeshError } from '../base/errors.ts';
+import { didYouMean } from '../base/suggest.ts';
 import type { Offer } from './runner.ts';
 
 export interface Preferences {
@@ -46,5 +47,10 @@ export function unknownAddress(address: string | undefined, offers: readonly Off
     offers.length > 0
       ? `The mesh has ${offers.map(addressOf).join(', ')}`
       : 'The mesh has no agents: install one, or list it under `agents` in the config';
-  return new MeshError('unknown_agent', `${problem}. ${next}.`);
+  const known = offers.flatMap(({ agent, node, labels }) => [
+    agent,
+    ...[node, ...labels].map((at) => `${agent}@${at}`),
+  ]);
+  const sentences = [`${problem}.`, address && didYouMean(address, known), `${next}.`];
+  return new MeshError('unknown_agent', sentences.filter(Boolean).join(' '));
 }

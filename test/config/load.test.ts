@@ -21,7 +21,8 @@ test('a config as people save or type it reads the same as a clean one', () => {
     `${clean}pool:\nsecurity: {}\n`,
   ];
   assert.equal(read(clean).mesh.token, TOKEN);
-  for (const form of forms) assert.deepEqual(read(form, { T: TOKEN }), read(clean), JSON.stringify(form));
+  for (const form of forms)
+    assert.deepEqual({ ...read(form, { T: TOKEN }), variables: [] }, read(clean), JSON.stringify(form));
 });
 
 test('a seed may be a name, host:port, a URL or an IPv6 address', () => {
@@ -38,7 +39,7 @@ test('a seed may be a name, host:port, a URL or an IPv6 address', () => {
 
 test('a mistake is named with its line and key', () => {
   const cases = [
-    ['server:\n  prot: 1', /line 2: server\.prot: unknown key\. The keys here are host, port/],
+    ['server:\n  prot: 1', /line 2: server\.prot: unknown key\. Did you mean port\? The keys here are host, port/],
     ['agents:\n  claude:\n    trust: full', /line 3: agents\.claude\.trust: expected one of sandboxed/],
     ['agents:\n  a@b:\n', /line 2: agents\.a@b: expected a name/],
     ['agents: [claude]', /line 1: agents: expected `name: value` lines/],

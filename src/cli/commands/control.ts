@@ -3,7 +3,8 @@ import type { Answer } from '../../tasks/event.ts';
 import type { ApprovalView } from '../../tasks/view.ts';
 import type { Invocation } from '../command.ts';
 import { describeApproval, howToAnswer } from '../report.ts';
-import { oneLine, print, printTable, say, shortId } from '../terminal.ts';
+import { printTable } from '../table.ts';
+import { oneLine, print, say, shortId } from '../terminal.ts';
 
 export async function approvals({ client, show }: Invocation): Promise<void> {
   const list = await client.get<ApprovalView[]>('/api/approvals');

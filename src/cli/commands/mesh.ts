@@ -2,7 +2,8 @@ import type { PeerView } from '../../doors/operator/node-routes.ts';
 import type { Mesh } from '../../mesh/mesh.ts';
 import type { AgentView } from '../../tasks/view.ts';
 import type { Invocation } from '../command.ts';
-import { print, printTable, say } from '../terminal.ts';
+import { printTable } from '../table.ts';
+import { print, say } from '../terminal.ts';
 import { startDetached, type UpOptions } from './up.ts';
 
 type Reply<Method extends 'invite' | 'join' | 'revoke'> = Awaited<ReturnType<Mesh[Method]>>;

@@ -3,23 +3,20 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import type { Status, Stopping } from '../../doors/operator/node-routes.ts';
 import type { Invocation } from '../command.ts';
-import { counted, plain, print, say, shortId } from '../terminal.ts';
-
-export function printStatus({ name, url, version, agents, peers, tasks, problems }: Status): void {
-  print(`${name} is up at ${url} (a2a-mesh ${version})`);
-  print(`  agents  ${agents.join(', ') || 'none on this machine'}`);
-  print(
-    `  peers   ${peers.up + peers.down > 0 ? `${peers.up} up, ${peers.down} down` : 'none yet: `a2a-mesh invite` adds one'}`,
-  );
-  const waiting =
-    tasks.approvals > 0 ? `, ${counted(tasks.approvals, 'approval')} waiting: \`a2a-mesh approvals\`` : '';
-  print(`  tasks   ${tasks.open} open${waiting}`);
-  for (const { severity, message } of problems) print(`${severity}: ${message}`);
-}
+import { printStatus, withThisVersion } from '../status.ts';
+import { plain, print, say, shortId } from '../terminal.ts';
 
 export async function status({ client, show }: Invocation): Promise<void> {
-  const found = await client.get<Status>('/api/status');
+  const found = withThisVersion(await client.get<Status>('/api/status'));
   show(found, () => printStatus(found));
+}
+
+export async function reload({ client, show }: Invocation): Promise<void> {
+  const found = withThisVersion(await client.post<Status>('/api/reload'));
+  show(found, () => {
+    say('Reloaded. Tasks that are running keep their settings.');
+    printStatus(found);
+  });
 }
 
 export async function down({ client, options, show }: Invocation<{ now?: boolean }>): Promise<void> {

@@ -22,7 +22,7 @@ export async function wordsOrStdin(words: string[]): Promise<string> {
 
 async function conclude({ client, json }: Invocation, task: TaskView): Promise<void> {
   if (json) printJson(await client.get(taskPath(task.id)));
-  if (task.error) say(`Task ${shortId(task.id)} failed: ${task.error.message}`);
+  if (task.error) say(`Task ${shortId(task.id)} failed: ${task.error.message}`, 'red');
   if (task.state === 'canceled') say(`Task ${shortId(task.id)} was cancelled.`);
   for (const line of [...describeOutputs(task, 5), ...describeChanges(task)]) say(line);
   if (task.state !== 'completed') process.exitCode = task.state === 'canceled' ? EXIT.cancelled : EXIT.failed;

@@ -10,7 +10,8 @@ import {
   howToAnswer,
   some,
 } from '../report.ts';
-import { oneLine, plain, print, printStream, printTable, shortId } from '../terminal.ts';
+import { printTable } from '../table.ts';
+import { oneLine, plain, print, printStream, shortId } from '../terminal.ts';
 
 function age(time: string): string {
   const seconds = Math.max(0, (Date.now() - Date.parse(time)) / 1000);

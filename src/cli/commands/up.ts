@@ -1,11 +1,11 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { resolve } from 'node:path';
+import { isatty } from 'node:tty';
 import { type Failure, failureOf, MeshError } from '../../base/errors.ts';
-import type { Status } from '../../doors/operator/node-routes.ts';
 import type { Invocation } from '../command.ts';
 import { say } from '../terminal.ts';
-import { printStatus } from './node.ts';
+import { status } from './node.ts';
 
 export interface UpOptions {
   config?: string;
@@ -30,12 +30,8 @@ export async function startDetached({ home, options }: Invocation<UpOptions>): P
 }
 
 export async function up(invocation: Invocation<UpOptions>): Promise<void> {
-  const { home, client, options, show } = invocation;
-  const showStatus = async (): Promise<void> => {
-    const status = await client.get<Status>('/api/status');
-    show(status, () => printStatus(status));
-  };
-  if (options.detach) return startDetached(invocation).then(showStatus);
+  const { home, options } = invocation;
+  if (options.detach) return startDetached(invocation).then(() => status(invocation));
 
   const { startNode } = await import('../../node/node.ts');
   const tellParent = (message: object): Promise<unknown> =>
@@ -51,15 +47,20 @@ export async function up(invocation: Invocation<UpOptions>): Promise<void> {
   );
 
   let asked = false;
-  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-    process.on(signal, () => {
-      if (!asked) say('Stopping once running tasks end. Repeat to stop them now.');
-      node.stop(asked);
-      asked = true;
-    });
-  }
+  const stop = (): void => {
+    if (!asked) say('Stopping once running tasks end. Repeat to stop them now.');
+    node.stop(asked);
+    asked = true;
+  };
+  // A terminal that closes sends SIGHUP too, perhaps twice, and is then no terminal any more.
+  const hadTerminal = isatty(2);
+  const hangUp = (): void => {
+    if (!hadTerminal || isatty(2)) node.reload().catch(() => undefined);
+    else if (!asked) stop();
+  };
+  process.on('SIGINT', stop).on('SIGTERM', stop).on('SIGHUP', hangUp);
   await tellParent({});
-  await showStatus();
+  await status(invocation);
   await node.stopped;
   process.exit();
 }

@@ -1,5 +1,6 @@
 // The operator API, which the CLI is a client of, and the public health checks.
 import { z } from 'zod';
+import type { LocalRunner } from '../../agents/local-runner.ts';
 import { MeshError } from '../../base/errors.ts';
 import type { Health, Problem } from '../../base/health.ts';
 import { parse } from '../../base/parse.ts';
@@ -10,19 +11,21 @@ import { type BodyLimits, readJson } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import type { TaskService } from '../../tasks/service.ts';
-import type { Task } from '../../tasks/task.ts';
 import { agentView, type TaskView, viewOf } from '../../tasks/view.ts';
 
 export interface NodeParts {
   mesh: Mesh;
   service: TaskService;
   journal: Journal;
+  local: LocalRunner;
   health: Health;
   limits: BodyLimits;
   home: string;
-  operatorToken: string;
+  operatorToken(): string;
   url(): string;
-  running(): Task[];
+  /** Makes the slower checks, whose findings then show in `health`. */
+  examine(): Promise<void>;
+  reload(): Promise<void>;
   stop(now: boolean): void;
 }
 
@@ -66,7 +69,7 @@ function peerView({ name, key, url, healthy, labels, via, version, ...peer }: Pe
 }
 
 export function nodeRoutes(parts: NodeParts): Route[] {
-  const { mesh, service, journal, health, limits } = parts;
+  const { mesh, service, journal, local, health, limits } = parts;
   const bodyOf = async <Shape extends z.ZodRawShape>(shape: Shape, call: Call): Promise<z.output<z.ZodObject<Shape>>> =>
     parse(z.object(shape), await readJson(call.request, limits));
   const localAgents = (): string[] => service.offers().flatMap((offer) => (offer.local ? [offer.agent] : []));
@@ -100,9 +103,13 @@ export function nodeRoutes(parts: NodeParts): Route[] {
   };
   const down = async (call: Call): Promise<Stopping> => {
     const { now } = await bodyOf({ now: z.boolean().default(false) }, call);
-    const running = parts.running().map(viewOf);
+    const running = local.running().map(viewOf);
     parts.stop(now);
     return { running };
+  };
+  const metrics = async ({ response }: Call): Promise<void> => {
+    const { sendMetrics } = await import('./metrics.ts');
+    await sendMetrics(response, status(), mesh.peers(), local.tallies());
   };
 
   const plane = 'operator';
@@ -113,7 +120,15 @@ export function nodeRoutes(parts: NodeParts): Route[] {
     { method: 'GET', path: '/api/status', plane, handle: status },
     { method: 'GET', path: '/api/agents', plane, handle: () => service.offers().map(agentView) },
     { method: 'GET', path: '/a2a/peers', plane, handle: peers },
-    { method: 'GET', path: '/api/tokens', plane, handle: () => ({ mesh: mesh.token, operator: parts.operatorToken }) },
+    {
+      method: 'GET',
+      path: '/api/tokens',
+      plane,
+      handle: () => ({ mesh: mesh.token, operator: parts.operatorToken() }),
+    },
+    { method: 'GET', path: '/metrics', plane, handle: metrics },
+    { method: 'POST', path: '/api/doctor', plane, handle: () => parts.examine().then(status) },
+    { method: 'POST', path: '/api/reload', plane, handle: () => parts.reload().then(status) },
     { method: 'POST', path: '/api/down', plane, handle: down },
     {
       method: 'POST',

@@ -1,0 +1,79 @@
+import assert from 'node:assert/strict';
+import fc from 'fast-check';
+import widthOf from 'string-width';
+import { didYouMean } from '../../src/base/suggest.ts';
+import { shellWord } from '../../src/base/text.ts';
+import { layOut } from '../../src/cli/table.ts';
+import { launch, PROGRAM, scripted, startNode, TestNode } from '../support/nodes.ts';
+import { succeeds, test, until } from '../support/suite.ts';
+
+const needs = { 'util-linux script': succeeds('script', '--version') };
+
+function atTerminal(node, args, env = {}) {
+  const command = `stty cols 50; exec ${[process.execPath, PROGRAM, ...args].map(shellWord).join(' ')}`;
+  const options = { env: { ...node.env, TERM: 'xterm', ...env }, cwd: node.userHome, input: null };
+  return launch(['script', '-qec', command, '/dev/null'], options);
+}
+
+test('columns line up under wide characters, and prose is cut before names', () => {
+  const rows = [
+    ['日本語', 'up', 'a description that is far too long to fit'],
+    ['e\u0301👩‍💻', 'down', '説明'.repeat(20)],
+  ];
+  assert.deepEqual(layOut(['NAME', 'LINK', 'TEXT'], rows, 36), [
+    'NAME    LINK  TEXT',
+    '日本語  up    a description that is…',
+    'e\u0301👩‍💻     down  説明説明説明説明説明…',
+  ]);
+});
+
+test('no line of a table is wider than the window', () => {
+  const row = fc.array(fc.string({ unit: 'grapheme', maxLength: 30 }), { minLength: 4, maxLength: 4 });
+  const fits = (rows, window) => layOut(['A', 'B', 'C', 'D'], rows, window).every((line) => widthOf(line) <= window);
+  fc.assert(fc.property(fc.array(row, { maxLength: 4 }), fc.integer({ min: 1, max: 120 }), fits), { seed: 1 });
+});
+
+test('a suggestion is the closest word, and only a close one', () => {
+  const known = ['claude', 'codex', 'claude@desktop'];
+  assert.deepEqual(
+    ['cluade', 'CODEX', 'claude@desktp', 'gemini', 'x', ''].map((typed) => didYouMean(typed, known)),
+    ['Did you mean claude?', 'Did you mean codex?', 'Did you mean claude@desktop?', undefined, undefined, undefined],
+  );
+});
+
+test('a mistyped command, agent or label gets a suggestion', async () => {
+  const node = await startNode('desktop', { agents: { robot: scripted() }, mesh: { labels: ['cuda'] } });
+  const cases = { 'stauts x': 'status', 'run robto hi': 'robot', 'run robot@cuad hi': 'robot@cuda' };
+  for (const [typed, meant] of Object.entries(cases))
+    assert.ok((await node.cli(typed.split(' '))).stderr.includes(`Did you mean ${meant}?`), typed);
+});
+
+test(
+  'a terminal gets colour and a table that fits, unless NO_COLOR is set, and a pipe gets neither',
+  async () => {
+    const description = 'long '.repeat(30).trim();
+    const node = await startNode('a', { agents: { bot: scripted({ description }) } });
+    const coloured = (await atTerminal(node, ['agents']).done).stdout;
+    assert.ok(coloured.includes('\x1b[32mhere\x1b[39m'));
+    assert.equal(Math.max(...coloured.split('\r\n').map((line) => widthOf(line))), 50);
+    assert.ok(!(await atTerminal(node, ['agents'], { NO_COLOR: '1' }).done).stdout.includes('\x1b'));
+    assert.equal((await node.cli(['agents'])).stdout, `ADDRESS  STATE  DESCRIPTION\nbot@a    here   ${description}\n`);
+  },
+  { needs },
+);
+
+test(
+  'a node in a terminal reloads on SIGHUP, and stops when the terminal closes',
+  async () => {
+    const node = new TestNode('a');
+    const terminal = atTerminal(node, ['up']);
+    await until('the node', () => terminal.stdout.includes('is up at'));
+    process.kill((await node.api('/api/status')).pid, 'SIGHUP');
+    await until('the reload', () => node.log().includes('"reloaded"'));
+    terminal.child.kill('SIGKILL');
+    await until('a clean stop', () => node.log().includes('"stopped"'));
+  },
+  { needs },
+);
+
+test.run();

@@ -1,0 +1,132 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { dirname, join, resolve } from 'node:path';
+import { Namespace, namespaces } from '../support/namespaces.ts';
+import { launch, PROGRAM, script, scripted, startMesh, startNode, TestNode } from '../support/nodes.ts';
+import { defer, succeeds, tempDir, test } from '../support/suite.ts';
+
+const messageOf = ({ problems }, kind) => problems.find(({ code }) => code.startsWith(kind))?.message;
+const troubled = {
+  good: scripted(),
+  out: scripted({}, '--logged-out'),
+  crash: { command: 'sh', acp_args: ['-c', 'echo "no key $MY_KEY" >&2; exit 3'], env: { MY_KEY: 'a-secret-value' } },
+  absent: { command: 'no-such-program' },
+};
+
+function assertAgentsJudged(found) {
+  assert.match(messageOf(found, 'agent_trial:out'), /out is not logged in/);
+  assert.match(messageOf(found, 'agent_trial:crash'), /exited with code 3: no key \[redacted\]/);
+  assert.match(messageOf(found, 'agent_files:absent'), /correct agents\.absent\.command/);
+  assert.equal(messageOf(found, 'agent_trial:good'), undefined);
+}
+
+test('with the node down, doctor tries the port, the seeds and each agent, and leaves no state', async () => {
+  const squatter = createServer().listen(0, '127.0.0.1');
+  const closed = createServer().listen(0, '127.0.0.1');
+  await Promise.all([once(squatter, 'listening'), once(closed, 'listening')]);
+  const seeds = [`127.0.0.1:${closed.address().port}`];
+  closed.close();
+  defer(() => squatter.close());
+  const node = new TestNode('a', { server: { port: squatter.address().port }, mesh: { seeds }, agents: troubled });
+  const { code, stdout } = await node.cli(['doctor', '--json']);
+  const found = JSON.parse(stdout);
+  assert.deepEqual([code, found.node], [1, 'down']);
+  assert.match(messageOf(found, 'port'), /Another program uses port \d+.*server\.port/);
+  assert.match(messageOf(found, 'seed'), /nothing listens.*mesh\.seeds/);
+  assertAgentsJudged(found);
+  const left = readdirSync(node.home, { recursive: true }).filter((path) => !/^homes(\/\w+)?$/.test(path));
+  assert.deepEqual(left, ['config.yaml']);
+});
+
+test('doctor names a bad config, a missing git and a missing sandbox', async () => {
+  const node = new TestNode('a', {}, { env: { PATH: tempDir() } });
+  const bare = await node.json(['doctor']);
+  assert.match(messageOf(bare, 'git'), /git 2\.34 or later/);
+  if (process.platform === 'linux') assert.match(messageOf(bare, 'no_sandbox'), /Install bubblewrap/);
+  node.configure({ pool: { max_proceses: 2 } });
+  const { code, stdout } = await node.cli(['doctor']);
+  assert.equal(code, 1);
+  assert.match(stdout, /^warning: .*line 1: pool\.max_proceses: unknown key\. Did you mean max_processes\?/);
+});
+
+test('with the node up, doctor disturbs no task, and status then shows the same list', async () => {
+  const node = await startNode('a', { agents: troubled });
+  const go = node.signal('go');
+  const { id } = await node.submit('good', script({ say: 'a' }, { wait: go.path }, { say: 'b' }));
+  await node.task(id, ({ reply }) => reply === 'a');
+  assert.ok(messageOf(await node.json(['status']), 'agent_files:absent'));
+  const found = await node.json(['doctor']);
+  assert.equal(found.node, 'up');
+  assertAgentsJudged(found);
+  assert.deepEqual((await node.json(['status'])).problems, found.problems);
+  go.raise();
+  assert.equal((await node.finished(id)).reply, 'ab');
+  assert.equal((await node.json(['tasks'])).length, 1);
+});
+
+test('a peer that is down is listed with what its addresses did, until it is back', async () => {
+  const [a, b] = await startMesh({ a: {}, b: {} });
+  await b.kill();
+  await a.sees('b', false);
+  assert.match(messageOf(await a.json(['status']), 'peer'), /^b is down/);
+  const unreached = new RegExp(`^b cannot be reached at 127.0.0.1:${b.port} \\(nothing listens\\)`);
+  assert.match(messageOf(await a.json(['doctor']), 'peer'), unreached);
+  await b.start();
+  await a.sees('b');
+  const after = await a.json(['status']);
+  assert.deepEqual([messageOf(after, 'peer'), messageOf(after, 'seed')], [undefined, undefined]);
+
+  await a.kill('SIGTERM');
+  const stored = readFileSync(join(a.home, 'mesh.json'), 'utf8');
+  assert.equal(messageOf(await a.json(['doctor']), 'peer'), undefined);
+  await b.kill();
+  a.configure({ mesh: { token: 'another-token-which-would-forget-the-peers' } });
+  assert.match(messageOf(await a.json(['doctor']), 'peer'), unreached);
+  assert.equal(readFileSync(join(a.home, 'mesh.json'), 'utf8'), stored);
+});
+
+test(
+  'doctor says when mDNS has no network',
+  async () => {
+    const { prefix } = await Namespace.create();
+    const node = new TestNode('a', { server: { host: '0.0.0.0' } }, { prefix });
+    assert.match(messageOf(await node.json(['doctor']), 'mdns'), /no IPv4 network.*mesh\.seeds/);
+  },
+  { needs: { namespaces } },
+);
+
+const OWN_MOUNTS = ['unshare', '--mount', ...(process.getuid() === 0 ? [] : ['--map-root-user'])];
+test(
+  'doctor says when the disk is nearly full',
+  async () => {
+    const node = new TestNode('a');
+    const small = tempDir();
+    const prefix = [...OWN_MOUNTS, 'sh', '-c', 'mount -t tmpfs -o size=8m none "$0" && exec "$@"', small];
+    const args = ['doctor', '--json', '--home', small, '--config', join(node.home, 'config.yaml')];
+    const { stdout } = await launch([...prefix, process.execPath, PROGRAM, ...args], { env: node.env }).done;
+    assert.match(messageOf(JSON.parse(stdout), 'disk'), /only [78] MiB free/);
+  },
+  { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
+);
+
+test('status says when the installed version is not the running one', async () => {
+  const node = new TestNode('a');
+  const copy = tempDir();
+  cpSync(dirname(PROGRAM), join(copy, 'dist'), { recursive: true });
+  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
+  const manifest = JSON.parse(readFileSync('package.json', 'utf8'));
+  const install = (version) => writeFileSync(join(copy, 'package.json'), JSON.stringify({ ...manifest, version }));
+  install(manifest.version);
+  await launch([process.execPath, join(copy, 'dist/a2a-mesh.js'), 'up', '--detach'], { env: node.env }).done;
+  defer(() => node.cli(['down', '--now']));
+  assert.equal(messageOf(await node.json(['status']), 'outdated'), undefined);
+  install('99.0.0');
+  assert.match((await node.cli(['status'])).stdout, /but 99\.0\.0 is installed\. Restart it/);
+  install(manifest.version);
+  rmSync(join(copy, 'dist'), { recursive: true });
+  assert.match(messageOf(await node.json(['status']), 'outdated'), /its files have been replaced/);
+});
+
+test.run();
