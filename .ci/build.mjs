@@ -24,4 +24,18 @@ await build({
   format: 'esm',
   target: 'node20',
 });
+await build({
+  entryPoints: [
+    { in: 'src/dashboard/main.tsx', out: 'app' },
+    { in: 'src/dashboard/styles/app.css', out: 'app' },
+    'src/dashboard/index.html',
+    'src/dashboard/icon.svg',
+  ],
+  outdir: 'dist/dashboard',
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: 'es2023',
+});
 chmodSync('dist/a2a-mesh.js', 0o755);

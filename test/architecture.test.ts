@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { test } from './support/suite.ts';
 
 const ROWS = [
-  ['cli'],
+  ['cli', 'dashboard'],
   ['node'],
   ['doors', 'doctor'],
   ['collab'],
@@ -17,7 +17,7 @@ const ROWS = [
 ];
 
 const sources = readdirSync('src', { recursive: true, encoding: 'utf8' })
-  .filter((path) => path.endsWith('.ts'))
+  .filter((path) => /\.tsx?$/.test(path))
   .map((path) => ({ path, text: readFileSync(join('src', path), 'utf8') }));
 const folderOf = (path) => path.split('/')[0];
 const rowOf = (path) => ROWS.findIndex((row) => row.includes(folderOf(path)));
@@ -30,7 +30,7 @@ const filesWith = (pattern) =>
 test('a folder imports only from the rows below its own', () => {
   const wrong = sources.flatMap(({ path, text }) => {
     assert.notEqual(rowOf(path), -1, `${path} is in no row`);
-    return [...text.matchAll(/(?:from |import\()'(\.[^']*\.ts)'/g)]
+    return [...text.matchAll(/(?:from |import\()'(\.[^']*\.tsx?)'/g)]
       .map(([, target]) => join(dirname(path), target))
       .filter((target) => folderOf(target) !== folderOf(path) && rowOf(target) <= rowOf(path))
       .map((target) => `${path} imports ${target}`);
@@ -51,6 +51,17 @@ test('only the guard opens a connection to the network', () => {
 test('only the database wrapper touches SQLite, and only `up` loads the node', () => {
   assert.deepEqual(filesWith(/from 'libsql'/), ['store/database.ts']);
   assert.deepEqual(filesWith(/'[./]*\/node\/\w+\.ts'/), ['cli/commands/up.ts']);
+});
+
+test('the dashboard takes no code from the node, and never turns a string into markup', () => {
+  const page = sources.filter(({ path }) => folderOf(path) === 'dashboard');
+  const borrowed = page
+    .flatMap(({ path, text }) =>
+      [...text.matchAll(/import (?!type)[^;]* from '(\.[^']*)'/g)].map(([, target]) => join(dirname(path), target)),
+    )
+    .filter((target) => folderOf(target) !== 'dashboard');
+  assert.deepEqual([...new Set(borrowed)].sort(), ['base/errors.ts', 'config/modes.ts']);
+  assert.deepEqual(filesWith(/innerHTML|insertAdjacentHTML|DOMParser/i), []);
 });
 
 test.run();

@@ -4,6 +4,7 @@ import { parse } from '../../base/parse.ts';
 import { bearerOf } from '../../net/gate.ts';
 import { hangUpSignal, sendChunk } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
+import type { TaskSpec } from '../../tasks/spec.ts';
 import { type TaskView, viewOf } from '../../tasks/view.ts';
 import { type OverviewParts, overviewOf } from './overview.ts';
 import { type PageParts, pageRoutes } from './page-routes.ts';
@@ -15,7 +16,8 @@ export interface Outline {
   subtasks: TaskRow[];
   /** The latest tasks of its conversation, the oldest first. */
   turns: TaskRow[];
-  can_continue: boolean;
+  /** What a follow-up inherits. Null if the operator cannot continue this conversation. */
+  follow_up: Pick<TaskSpec, 'permissions'> | null;
 }
 
 const FEED_EVERY_MS = 400;
@@ -48,12 +50,13 @@ export function dashboardRoutes(parts: OverviewParts & PageParts): Route[] {
     for (const turn of journal.conversation(task.record.origin, task.spec)) {
       if (turns.unshift(search.rowOf(turn)) === MOST_TURNS) break;
     }
+    const canContinue =
+      task.askedHere && task.spec.door === 'operator' && !task.facts.pipeline && task.state !== 'rejected';
     return {
       task: viewOf(task),
       subtasks: journal.childrenOf(task).map((child) => search.rowOf(child)),
       turns,
-      can_continue:
-        task.askedHere && task.spec.door === 'operator' && !task.facts.pipeline && task.state !== 'rejected',
+      follow_up: canContinue ? { permissions: task.spec.permissions } : null,
     };
   }
 

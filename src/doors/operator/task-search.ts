@@ -9,7 +9,7 @@ const SHOWN = {
   all: '1',
   open: 'closed_at IS NULL',
   review: "facts ->> '$.changes.status' IN ('waiting', 'conflict') AND facts ->> '$.changes.files[0]' IS NOT NULL",
-  failed: "coalesce(facts ->> '$.verdict.state', progress ->> '$.ending.state') IN ('failed', 'rejected')",
+  failed: "state IN ('failed', 'rejected')",
 };
 export type Shown = keyof typeof SHOWN;
 
@@ -76,7 +76,8 @@ export class TaskSearch {
     return {
       ...{ id, agent, node, state, title, project, parent, created_at },
       changes: changes?.files.length ? changes.status : null,
-      subtasks: counted?.count ?? 0,
+      // Those of a task that ran on a peer are stored there, and only their number comes home.
+      subtasks: counted?.count || (task.ending?.subtasks?.count ?? 0),
     };
   }
 

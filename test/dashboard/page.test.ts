@@ -1,0 +1,162 @@
+import assert from 'node:assert/strict';
+import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
+import { test, until } from '../support/suite.ts';
+import { card, dashboardOf, inBrowser, press, sees } from './browser.ts';
+
+const bot = { agents: { bot: scripted() } };
+const toolCall = (title, status) => ({
+  update: { sessionUpdate: 'tool_call', toolCallId: 'one', kind: 'read', title, status },
+});
+const plan = (content) => ({ update: { sessionUpdate: 'plan', entries: [{ content, status: 'in_progress' }] } });
+const state = (page, word) => page.getByRole('status').getByText(word, { exact: true }).waitFor();
+
+test(
+  'a task started by keyboard streams from a peer, outlasts a restart of the node, and is continued and cancelled',
+  async () => {
+    const [a] = await startMesh({ a: {}, b: bot });
+    const gate = a.signal('gate');
+    const page = await dashboardOf(a);
+    await page.keyboard.press('n');
+    await page.getByLabel('Permissions').selectOption('ask');
+    await page.getByLabel('What should the agent do?').focus();
+    await page.keyboard.insertText(
+      script(
+        ...[plan('Read the notes'), toolCall('notes.txt', 'in_progress'), { say: 'first half,' }, { wait: gate.path }],
+        ...[{ say: ' second half' }, toolCall('notes.txt', 'completed')],
+        { tool: 'delegate', agent: 'bot', prompt: 'Check the sums', wait_seconds: 40 },
+        { update: { sessionUpdate: 'usage_update', used: 1200, cost: { amount: 0.25, currency: 'USD' } } },
+      ),
+    );
+    await page.keyboard.press('Control+Enter');
+    const said = card(page, 'Reply').locator('.transcript > .said');
+    await sees(said, 'first half,');
+    await sees(card(page, 'Plan'), 'Read the notes');
+    await state(page, 'Working');
+
+    await a.kill();
+    await sees(page, 'This page reconnects by itself');
+    gate.raise();
+    await a.start();
+    await state(page, 'Done');
+    assert.equal(await said.first().textContent(), 'first half, second half');
+    const steps = await card(page, 'Reply').locator('.step').allTextContents();
+    assert.deepEqual(steps, ['readnotes.txt', 'subtaskCheck the sums bot@b']);
+    await sees(card(page, 'Details'), '0.25 USD');
+
+    await page.getByLabel('Follow up').fill(script({ say: 'again' }, { wait: a.signal('never').path }));
+    await press(page, 'Send');
+    await sees(said, 'again');
+    await card(page, 'Conversation').getByRole('link').nth(1).waitFor();
+    await sees(card(page, 'Details'), /^ask$/);
+    await press(page, 'Cancel');
+    await state(page, 'Cancelled');
+  },
+  inBrowser,
+);
+
+test(
+  'approvals are counted in the title, answered on a phone, and then in the audit',
+  async () => {
+    const a = await startNode('a', bot);
+    const page = await dashboardOf(a, '', { viewport: { width: 360, height: 700 }, isMobile: true });
+    const { id } = await a.submit('bot', script({ ask: 'git push' }, { ask: `npm publish --tag ${'x'.repeat(200)}` }));
+    await sees(card(page, 'Approval'), 'git push');
+    assert.equal(await page.title(), '(1) a · a2a-mesh');
+    await press(page, 'Allow');
+    await sees(card(page, 'Approval'), 'npm publish');
+    assert.equal(await page.evaluate('document.documentElement.scrollWidth'), 360);
+    await press(page, 'Deny');
+    assert.equal((await a.finished(id)).reply, '[yes][no]');
+    await until('the count to go', async () => (await page.title()) === 'a · a2a-mesh');
+
+    await page.getByRole('link', { name: 'Audit' }).click();
+    await press(page, 'Denied');
+    await until('one row', async () => (await page.getByRole('listitem').count()) === 1);
+    await sees(page.getByRole('listitem'), 'npm publish');
+  },
+  inBrowser,
+);
+
+test(
+  'a diff is read, applied and undone, and a conflict changes nothing',
+  async () => {
+    const a = await startNode('a', bot);
+    const project = makeProject({ 'a list.txt': 'one\ntwo\n' });
+    await a.run('bot', script({ write: 'a list.txt', text: 'one\n2\n' }), { workspace: project.cwd });
+    await a.run('bot', 'Nothing to change');
+    const page = await dashboardOf(a, 'tasks?show=review');
+    await until('one row', async () => (await page.locator('.task').count()) === 1);
+    await page.locator('.task').click();
+    const changes = card(page, 'Changes');
+    await sees(changes.locator('summary'), /^a list\.txt$/);
+    assert.deepEqual(await changes.locator('.line').allTextContents(), ['11 one', '2-two', '2+2']);
+    await press(page, 'Apply');
+    await sees(changes, 'applied');
+    assert.equal(project.read('a list.txt'), 'one\n2\n');
+    await press(page, 'Undo');
+    await sees(changes, 'undone');
+    assert.equal(project.read('a list.txt'), 'one\ntwo\n');
+
+    project.write('a list.txt', 'one\nmine\n');
+    await press(page, 'Apply');
+    await sees(changes.getByRole('alert'), 'Conflict');
+    assert.equal(project.read('a list.txt'), 'one\nmine\n');
+    await press(page, 'Apply with markers');
+    await sees(changes, 'Settle these conflicts by hand: a list.txt');
+  },
+  inBrowser,
+);
+
+test(
+  'an invited machine appears on the map, linked to the other peer, and is shown when it goes down',
+  async () => {
+    const [a, b] = await startMesh({ a: {}, b: {} });
+    const c = await startNode('c', { mesh: { token: undefined } });
+    const page = await dashboardOf(a);
+    await press(page, 'Invite a machine');
+    const command = await page.locator('.invite code').textContent();
+    assert.equal((await c.cli(command.split(' ').slice(1))).code, 0);
+    await page.locator('line.between').waitFor({ state: 'attached' });
+    await sees(card(page, 'Machines'), /direct · <?\d+ ms/);
+    await b.kill();
+    await page.getByRole('heading', { name: 'b is down' }).waitFor();
+    const lines = await page.locator('.map line').evaluateAll((all) => all.map((line) => line.getAttribute('class')));
+    assert.deepEqual(lines, ['broken', 'direct']);
+  },
+  inBrowser,
+);
+
+test(
+  "an agent's markup stays text everywhere, hidden characters are spelled out, and nothing is loaded",
+  async () => {
+    const a = await startNode('a', bot);
+    const markup = '<img src=/leak onerror=alert(1)><a href=/leak>x</a>[y](/leak)![z](/leak)';
+    const page = await dashboardOf(a);
+    const asked = [];
+    page.on('request', (request) => asked.push(new URL(request.url()).pathname));
+    const { id } = await a.submit(
+      'bot',
+      script(
+        ...[{ say: markup }, plan(markup), toolCall(markup, 'completed'), { write: '<img src=leak>', text: markup }],
+        ...[{ ask: `rm \u202e '${markup}'` }, { fail: markup }],
+      ),
+      { workspace: makeProject({ file: 'x' }).cwd, permissions: 'ask' },
+    );
+    await sees(card(page, 'Approval'), `rm U+202E '${markup}'`);
+    await page.getByRole('link', { name: 'See the task' }).click();
+    await press(page, 'Deny');
+    await a.finished(id);
+    for (const place of ['.transcript > .said', '.plan', '.transcript .step', '.line', '[role=alert]'])
+      await sees(page.locator(place), markup);
+    await sees(page.locator('.file summary'), '<img src=leak>');
+    assert.equal(await page.locator('main img, main a[href*=leak]').count(), 0);
+    assert.deepEqual(
+      asked.filter((path) => !path.startsWith('/api/') && path !== '/icon.svg'),
+      [],
+    );
+  },
+  inBrowser,
+);
+
+test.run();
