@@ -27,7 +27,7 @@ function fileNames(files: Attachment[]): string[] {
   const taken = new Set<string>();
   return files.map(({ name = '', media_type = '' }, index) => {
     const given = name.split(/[/\\]/).at(-1) || `file.${/\/(\w{2,4})$/.exec(media_type)?.[1] ?? 'bin'}`;
-    const tail = [...given.slice(-2 * NAME_CHARS).replace(/[^\p{L}\p{N}._-]/gu, '_')].slice(-NAME_CHARS).join('');
+    const tail = [...given.slice(-2 * NAME_CHARS).replace(/[^\p{L}\p{M}\p{N}._-]/gu, '_')].slice(-NAME_CHARS).join('');
     let safe = tail.replace(/^[.-]/, '_');
     while (taken.has(safe.normalize().toLowerCase())) safe = `${index + 1}-${safe}`;
     taken.add(safe.normalize().toLowerCase());

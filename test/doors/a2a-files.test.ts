@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { startMesh, startNode } from '../support/nodes.ts';
+import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { test, until } from '../support/suite.ts';
 import { startReceiver } from './webhook-receiver.ts';
 
@@ -90,6 +90,18 @@ test("a file's URL goes through the guard and the limits, and files go when thei
 
   const [path] = Object.keys(JSON.parse((await reply(node, send('plain', large))).text).files);
   await until('the file to go', () => !existsSync(dirname(path)));
+});
+
+test('two sends of one 0.1 id start one task, though a file is still downloading when the second comes', async () => {
+  const receiver = await startReceiver();
+  receiver.files['/hook'] = 'content';
+  const node = await startNode('a', {
+    agents: { bot: scripted() },
+    security: { allowed_private_targets: [receiver.host] },
+  });
+  const parts = [{ text: script({ ask: 'git push --force' }) }, { file: { uri: receiver.url } }];
+  await Promise.all([1, 2].map(() => node.rpc('tasks/send', { id: 'mine', message: { parts } })));
+  assert.equal((await node.api('/api/tasks')).length, 1);
 });
 
 test("an agent's images, resources and links come back as file and data parts in each dialect", async () => {

@@ -39,6 +39,11 @@ test("a node's own cards are public, and a peer's agent is the same 401 as one t
       (await a.rpc(method)).result.skills.map(({ id }) => id),
       ['mine', 'theirs@b'],
     );
+
+  a.configure({ agents: { mine: undefined, added: scripted() } });
+  await a.cli(['reload']);
+  const { skills } = await (await get('')).json();
+  assert.deepEqual([skills.map(({ id }) => id), (await get('/agents/mine')).status], [['added'], 404]);
 });
 
 test('ListTasks filters and pages, with the last changed first', async () => {
@@ -97,6 +102,8 @@ test('a send with an Idempotency-Key runs once: at the same time, after a crash,
     const { result } = await keyed('answer', sendAs01('mine', `approve ${approvalOf(task)}`), 'tasks/send');
     assert.equal(result.artifacts[0].parts[0].text, '[yes]');
   }
+  const changed = await keyed('answer', sendAs01('mine', `deny ${approvalOf(task)}`), 'tasks/send');
+  assert.match(changed.error.message, /different answer/);
   assert.equal((await node.api('/api/tasks')).length, 2);
 });
 

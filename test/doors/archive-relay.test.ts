@@ -59,8 +59,8 @@ test('the edited archive is uploaded before the task completes, and holds nothin
   assert.deepEqual(filesIn(objects.get('/out')), { second: '4' });
 });
 
-test('a refused URL is -32014 in every dialect, before any download', async () => {
-  const { requests, send } = await setUp(false);
+test('a refused URL is -32014 in every dialect, before any download, and no send waits for an absent judge', async () => {
+  const { a, b, requests, send } = await setUp(false);
   for (const method of [
     'SendMessage',
     'SendStreamingMessage',
@@ -71,7 +71,18 @@ test('a refused URL is -32014 in every dialect, before any download', async () =
   ]) {
     assert.equal((await send('hi', '/out', method)).error.code, -32014, method);
   }
-  assert.deepEqual(requests, []);
+  await b.kill('SIGTERM');
+  await a.sees('b', false);
+  const { result } = await a.rpc(
+    'message/send',
+    {
+      message: { messageId: 'm', role: 'user', parts: [{ text: 'hi' }] },
+      configuration: { blocking: false },
+      workspace_in_url: b.url,
+    },
+    { signal: AbortSignal.timeout(20_000) },
+  );
+  assert.deepEqual([result.status.state, requests], ['submitted', []]);
 });
 
 test('an archive that is cut short fails the task, and the agent never starts', async () => {

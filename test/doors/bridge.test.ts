@@ -6,7 +6,8 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import * as tar from 'tar';
 import { parseConfig } from '../../src/config/load.ts';
-import { MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { createLan, namespaces } from '../support/namespaces.ts';
+import { launch, MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { defer, tempDir, test, until } from '../support/suite.ts';
 import { needsCurl, runExample } from './doc-example.ts';
 import { startReceiver } from './webhook-receiver.ts';
@@ -19,7 +20,7 @@ const call = (url, token, body = undefined, headers = {}) =>
   });
 
 /** A stand-in for an acp-bridge node, with the bucket that it relays directories through. */
-async function startBridge() {
+async function startBridge(post = call) {
   const [bucket, dialled, peers] = [new Map(), [], new Map()];
   const server = createServer(async (request, response) => {
     if (!request.url.startsWith('/bucket/')) dialled.push(request.url);
@@ -34,7 +35,8 @@ async function startBridge() {
   async function announce(seed) {
     const agent_card = { name: 'acp-bridge@old', url, skills: [{ id: 'kiro' }], extensions: { mesh_mode: 'public' } };
     const body = { agent_card, peers: [`${url}/another`], timestamp: Date.now() / 1000 };
-    const reply = await (await call(`${seed}/a2a/announce`, MESH_TOKEN, body)).json();
+    const reply = await (await post(`${seed}/a2a/announce`, MESH_TOKEN, body)).json();
+    if (reply.error) throw new Error(JSON.stringify(reply.error));
     peers.set(
       reply.agent_card.url,
       reply.agent_card.skills.map(({ id }) => id),
@@ -50,7 +52,7 @@ async function startBridge() {
       Object.assign(params, { workspace_in_url: `${url}/bucket/in`, workspace_out_url: `${url}/bucket/out` });
     }
     const body = { jsonrpc: '2.0', id: 1, method: 'tasks/send', params };
-    const { result, error } = await (await call(`${peer}/a2a`, MESH_TOKEN, body, { 'x-a2a-hop': '1' })).json();
+    const { result, error } = await (await post(`${peer}/a2a`, MESH_TOKEN, body, { 'x-a2a-hop': '1' })).json();
     if (error) throw Object.assign(new Error(error.message), error);
     if (directory) tar.extract({ cwd: directory, sync: true }).end(bucket.get('/bucket/out'));
     return (result.artifacts ?? []).flatMap(({ parts }) => parts.map((part) => part.text ?? '')).join('');
@@ -87,6 +89,36 @@ test("a bridge announces, sees the mesh's agents, delegates with and without an 
   assert.equal((await call(`${a.url}/a2a/announce`, OPERATOR_TOKEN, { agent_card: { url: 'x' } })).status, 401);
   assert.deepEqual([bridge.dialled, (await a.api('/a2a/peers')).peers.map(({ name }) => name)], [[], ['b']]);
 });
+
+// Runs on the bridge's host: posts its arguments there, and prints the status and the reply.
+const POST = `const [url, token, body] = process.argv.slice(1);
+const reply = await fetch(url, { method: 'POST', headers: { authorization: 'Bearer ' + token }, body });
+console.log(JSON.stringify({ status: reply.status, body: await reply.json() }));`;
+
+test(
+  'a bridge on the LAN is served in the clear only if security.plaintext_from lists it, and never as the operator',
+  async () => {
+    const lan = await createLan();
+    const [home, listed, unlisted] = [await lan.addHost(), await lan.addHost(), await lan.addHost()];
+    const config = { server: { host: '0.0.0.0' }, security: { plaintext_from: [listed.address] } };
+    const node = await startNode('a', { ...config, agents: { bot: scripted() } }, { prefix: home.prefix });
+    const url = `http://${home.address}:${node.port}`;
+    const from = (host) => async (to, token, body) => {
+      const command = [process.execPath, '--input-type=module', '-e', POST, to, token, JSON.stringify(body)];
+      const reply = JSON.parse((await launch([...host.prefix, ...command]).done).stdout);
+      return Response.json(reply.body, { status: reply.status });
+    };
+
+    const bridge = await startBridge(from(listed));
+    await bridge.announce(url);
+    assert.deepEqual([...bridge.peers], [[url, ['bot']]]);
+    assert.equal(await bridge.delegate('bot', 'hello'), 'echo: hello');
+    assert.equal((await from(listed)(`${url}/jobs`, OPERATOR_TOKEN, { agent_name: 'bot', prompt: 'x' })).status, 403);
+    await assert.rejects((await startBridge(from(unlisted))).announce(url), /security\.plaintext_from/);
+    assert.equal((await from(unlisted)(`${url}/a2a`, MESH_TOKEN, {})).status, 403);
+  },
+  { needs: { namespaces } },
+);
 
 test('a bridge hears an error when the agent was refused and then said nothing', async () => {
   const bridge = await startBridge();

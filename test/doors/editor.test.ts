@@ -114,9 +114,15 @@ test('only whole paths inside the project are rewritten, and embedded text is ke
     ].join('\n'),
     leftOut: ['file:///p/app/../b'],
   });
+  const siblings = '/p/appé/a /p/app+x/a /p/app@2';
+  assert.equal(promptOf([{ type: 'text', text: siblings }], '/p/app').text, siblings);
+  const linked = (uri) => promptOf([{ type: 'resource_link', name: 'a', uri }], '/p/c++ (1)');
+  assert.deepEqual(linked('file:///p/c++%20(1)%20copy/a').leftOut, ['file:///p/c++%20(1)%20copy/a']);
+  assert.equal(linked('file:///p/c++ (1)/100%.md').text, './100%.md');
+  assert.equal(promptOf([{ type: 'text', text: '/p/c++ (1)/a' }], '/p/c++ (1)').text, './a');
 });
 
-test('thoughts, plans and tool calls stream, with the paths of this machine', async () => {
+test('thoughts, plans, tool calls and files stream, with the paths of this machine', async () => {
   const { editor, project, session } = await start();
   await editor.prompt(session, script({ whoami: true }));
   const title = `Read ${JSON.parse(textOf(editor.updates)).cwd}/a.txt`;
@@ -135,6 +141,15 @@ test('thoughts, plans and tool calls stream, with the paths of this machine', as
     { ...call, sessionUpdate: 'tool_call', status: 'pending' },
     { ...call, sessionUpdate: 'tool_call_update', status: 'completed' },
   ]);
+
+  const image = { type: 'image', data: btoa('seen'), mimeType: 'image/png' };
+  const pdf = { type: 'resource', resource: { uri: 'file:///x/a.pdf', blob: btoa('read') } };
+  const link = { type: 'resource_link', name: 'page', uri: 'https://example.invalid/page' };
+  const sent = [image, pdf, link].map((content) => ({ update: { sessionUpdate: 'agent_message_chunk', content } }));
+  await editor.prompt(session, script(...sent));
+  assert.deepEqual(editor.updates.find(({ content }) => content?.type === 'image').content, image);
+  assert.match(editor.told(), /The agent sent a file \(a\.pdf\), which is not shown here\./);
+  assert.equal(textOf(editor.updates), link.uri);
 });
 
 test('a request is withdrawn when it is answered elsewhere, and "for this turn" is asked once', async () => {

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import OpenAI from 'openai';
+import { earlierAttempt } from '../../src/doors/openai/conversation.ts';
 import { launch, MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { test, until } from '../support/suite.ts';
 import { exampleIn } from './examples.ts';
@@ -62,6 +63,9 @@ test('roles, content arrays and a format reach the agent, and what it cannot use
     await say([{ role: 'developer', content: 'Be brief' }, user(parts)], more),
     /^echo: <developer>\nBe brief\n<\/developer>\n\n<user>\na\nb\n<\/user>\n\n<system>\nReply with one JSON object/,
   );
+  const unforced = { type: 'allowed_tools', allowed_tools: { mode: 'auto', tools } };
+  const response_format = { type: 'json_schema', json_schema: { name: 'any' } };
+  assert.match(await say([user('hi')], { tool_choice: unforced, response_format }), /JSON object and nothing else.\n/);
 });
 
 test('a follow-up sends only what is new, even after a restart; any other history is sent whole', async () => {
@@ -106,6 +110,8 @@ test("a bad request gets OpenAI's error, and starts no task", async () => {
     [{ tool_choice: 'required' }, /tool_choice: .*own tools/],
     [{ messages: [] }, /messages/],
     [{ messages: [user([uploaded])] }, /messages.0.content.0.file.file_data/],
+    [{ messages: [user([{ type: 'file', file: { file_data: 'plain, not encoded' } }])] }, /expected base64/],
+    [{ messages: [user([{ type: 'image_url', image_url: { url: 'file:///a.png' } }])] }, /image_url.url/],
     [{ messages: [user('a'), assistant('b')] }, /nothing to answer/],
   ]) {
     await assert.rejects(create([user('hi')], more), { status: 400, type: 'invalid_request_error', message });
@@ -153,6 +159,31 @@ test('a lost connection cancels the task, and the automatic retry does not run t
   await refused;
   await until('one cancelled task', async () => `${(await node.api('/api/tasks')).map((t) => t.state)}` === 'canceled');
   assert.equal(ran.count(), 1);
+});
+
+test('a chat that the node lost in a crash is cancelled on its executor', async () => {
+  const [laptop] = await startMesh({ laptop: {}, desktop: { agents: { coder: scripted() } } });
+  const ran = laptop.signal('ran');
+  const messages = [user(script({ mark: ran.path }, { wait: laptop.signal('never').path }))];
+  const lost = assert.rejects(
+    clientOf(laptop, { maxRetries: 0 }).chat.completions.create({ model: 'coder', messages }),
+  );
+  await ran.raised();
+  await Promise.all([laptop.kill(), lost]);
+  await laptop.start();
+  const [{ id }] = await laptop.api('/api/tasks');
+  assert.equal((await laptop.finished(id)).state, 'canceled');
+});
+
+test('a retry is refused for a task that has only just ended, and not for the same question of long ago', () => {
+  const chat = { model: 'coder', history: [], news: [] };
+  const endedAgo = (ms) => ({
+    byAlias: () => ({ state: 'completed', finished: true, progress: { at: Date.now() - ms } }),
+  });
+  assert.deepEqual(
+    [1000, 3_600_000].map((ms) => earlierAttempt(endedAgo(ms), chat)?.state),
+    ['completed', undefined],
+  );
 });
 
 test.run();

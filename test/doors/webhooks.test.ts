@@ -118,6 +118,9 @@ test('each dialect is told in its own words, and a deleted config hears no more'
   const config = { id: 'mine', pushNotificationConfig: { ...pushNotification, token: 'new' } };
   assert.deepEqual((await node.rpc('tasks/pushNotification/set', config)).result, config);
   assert.deepEqual((await node.rpc('tasks/pushNotification/get', { id: 'mine' })).result, config);
+  await node.rpc('tasks/send', { id: 'mine', message: { ...message, parts: [{ text: 'again' }] } });
+  const next = await receiver.hears(({ body }) => body.artifacts?.[0].parts[0].text === 'echo: again');
+  assert.equal(next.headers['x-a2a-notification-token'], 'new');
   assert.ok(!receiver.posts.some(({ body }) => body.task?.status.state === 'TASK_STATE_CANCELED'));
 });
 

@@ -35,11 +35,11 @@ function routesUnder(prefix: string, plane: Plane, describe: Describe): Route[] 
 
 /** Only this node's own agents have public routes. Any other name, real or not, meets the gate first. */
 export function cardRoutes(service: TaskService, name: string): Route[] {
-  const own: Offer[] = service.offers().filter((offer) => offer.local);
+  const own = (): Offer[] => service.offers().filter((offer) => offer.local);
   return [
-    ...routesUnder('', 'public', (base) => nodeProfile(name, base, own)),
-    ...own.flatMap(({ agent }) =>
-      routesUnder(`/agents/${encodeURIComponent(agent)}`, 'public', (base) => agentProfile(agent, base, own)),
+    ...routesUnder('', 'public', (base) => nodeProfile(name, base, own())),
+    ...own().flatMap(({ agent }) =>
+      routesUnder(`/agents/${encodeURIComponent(agent)}`, 'public', (base) => agentProfile(agent, base, own())),
     ),
     ...routesUnder('/agents/:address', 'mesh', (base, { param }) => agentProfile(param, base, service.offers())),
   ];

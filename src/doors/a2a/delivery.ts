@@ -22,6 +22,8 @@ const routing = z.object({
 });
 
 const MOST_ANSWERS_KEPT = 100;
+// An executor that is up gives its verdict on an archive's URLs at once. A later refusal fails the task instead.
+const VERDICT_WAIT_MS = 30_000;
 
 const digestOf = (value: unknown): string => createHash('sha256').update(JSON.stringify(value)).digest('base64url');
 
@@ -32,15 +34,38 @@ export function hasEnded(task: Task): RpcError {
   );
 }
 
+type Once = NonNullable<TaskRequest['once']>;
+
+const answerKey = ({ key, digest }: Once): string => `${key} ${digest}`;
+
+function wasAnswered(task: Task, once: Once): boolean {
+  const earlier = task.facts.answers?.find(({ key }) => key?.startsWith(once.key));
+  if (!earlier || earlier.key === answerKey(once)) return earlier !== undefined;
+  throw new MeshError('bad_request', 'That Idempotency-Key came with a different answer before. Use a new key.');
+}
+
 /** Takes a message to the task that it starts or answers. */
 export class Delivery {
+  /** The 0.1 ids whose message is on its way to a task, as while its files download. */
+  readonly #arriving = new Map<string, Promise<unknown>>();
+
   constructor(
     private readonly service: TaskService,
     private readonly journal: Journal,
     private readonly push: PushConfigs,
   ) {}
 
+  /** Messages with one 0.1 id take turns, or each would find no task by that id and start one. */
   async deliver(send: Send, request: Request): Promise<Task> {
+    const { alias } = send;
+    if (alias === undefined) return this.#deliver(send, request);
+    while (this.#arriving.has(alias)) await this.#arriving.get(alias);
+    const delivered = this.#deliver(send, request).finally(() => this.#arriving.delete(alias));
+    this.#arriving.set(alias, Promise.allSettled([delivered]));
+    return delivered;
+  }
+
+  async #deliver(send: Send, request: Request): Promise<Task> {
     const { dialect, params, signal } = request;
     const { skill, agent, tenant, workspace_in_url: in_url, workspace_out_url: out_url } = parse(routing, params);
     if (out_url && !in_url) throw new MeshError('bad_request', 'workspace_out_url needs a workspace_in_url.');
@@ -56,7 +81,7 @@ export class Delivery {
     if (known && context && context !== known.spec.context) {
       throw new MeshError('bad_request', `That task belongs to context ${known.spec.context}.`);
     }
-    if (once && known?.facts.answers?.some(({ key }) => key === once.key)) return known;
+    if (known && once && wasAnswered(known, once)) return known;
     // In 0.1 the next turn of a conversation reuses the finished task's id.
     if (known && !(known.finished && alias) && !this.service.repeated(once)) {
       return this.#answer(known, send, request, once);
@@ -65,6 +90,8 @@ export class Delivery {
 
     const files = parts.flatMap((part) => ('file' in part ? part.file : []));
     for (const file of files) if ('bytes' in file) checkRecognisable(file);
+    // To a 0.1 caller the turns are one task, which keeps its push config.
+    const hook = push ?? (known && this.push.unnamed(known));
     const task = await this.service.submit({
       door: 'a2a',
       ...{ address, files, alias, once },
@@ -74,17 +101,17 @@ export class Delivery {
       archive: in_url ? { in_url, out_url } : undefined,
       a2a: { message: send.messageId, task: alias },
       caller: { dialect: dialect.version },
-      onCreate: (created) => push && this.push.add(created, dialect, push, created.id),
+      onCreate: (created) => hook && this.push.add(created, dialect, hook, created.id),
     });
-    if (!in_url) return task;
+    if (!in_url || task.facts.unsent) return task;
     // The executor's guard judges the URLs, and its first event gives the verdict.
-    await task.until(() => task.progress.seq > 0 || task.finished, { signal });
+    await task.until(() => task.progress.seq > 0 || task.finished, { signal, ms: VERDICT_WAIT_MS });
     const { error } = task.progress.ending ?? {};
     if (error?.code === 'url_refused') throw new RpcError('WORKSPACE_URL_REFUSED', error.message);
     return task;
   }
 
-  async #answer(task: Task, send: Send, { dialect }: Request, once: TaskRequest['once']): Promise<Task> {
+  async #answer(task: Task, send: Send, { dialect }: Request, once: Once | undefined): Promise<Task> {
     if (task.finished) throw hasEnded(task);
     if (task.state !== 'input-required') {
       throw new RpcError(
@@ -103,7 +130,11 @@ export class Delivery {
     }
     if (answers.length > 0) {
       const text = answers.map(({ allow, approval }) => `${allow ? 'approve' : 'deny'} ${approval}`).join('\n');
-      const answered = { id: send.messageId ?? `${task.id}-answer-${task.progress.seq}`, text, key: once?.key };
+      const answered = {
+        id: send.messageId ?? `${task.id}-answer-${task.progress.seq}`,
+        text,
+        key: once && answerKey(once),
+      };
       task.note({ answers: [...(task.facts.answers ?? []), answered].slice(-MOST_ANSWERS_KEPT) });
     }
     await task.durable();

@@ -46,6 +46,7 @@ const REASONS: Partial<Record<ErrorCode, Reason>> = {
 
 /** acp-bridge ignores a task's status, so it must hear of a failure as an error. */
 export function bridgeReason(code: ErrorCode): Reason {
+  if (code === 'url_refused') return 'WORKSPACE_URL_REFUSED';
   if (code === 'download_failed' || code === 'bad_archive') return 'WORKSPACE_DOWNLOAD_FAILED';
   return code === 'upload_failed' ? 'WORKSPACE_UPLOAD_FAILED' : 'AGENT_ERROR';
 }

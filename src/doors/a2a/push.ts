@@ -58,6 +58,12 @@ export class PushConfigs {
     return config;
   }
 
+  /** The config that was given with no id of its own. */
+  unnamed(task: Task): PushConfig | undefined {
+    const config = this.#configsOf(task).find(({ id }) => id === task.id);
+    return config && { ...config, id: undefined };
+  }
+
   async set({ dialect, params }: Request): Promise<object> {
     const { task: id, config } = parse(dialect.push.set, params);
     const task = taskNamed(this.journal, id);

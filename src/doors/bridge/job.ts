@@ -44,13 +44,19 @@ export function jobOf(task: Task): object {
 
 /** The reply in parts of whole characters. Even an empty one has a part. */
 function* partsOf(task: Task): Generator<string> {
-  let rest: string[] = [];
+  let [part, length] = ['', 0];
   for (const entry of task.entries()) {
     if (entry.type !== 'text') continue;
-    rest = [...rest, ...entry.text];
-    while (rest.length > PART_CHARS) yield rest.splice(0, PART_CHARS).join('');
+    for (const character of entry.text) {
+      if (length === PART_CHARS) {
+        yield part;
+        [part, length] = ['', 0];
+      }
+      part += character;
+      length++;
+    }
   }
-  yield rest.join('');
+  yield part;
 }
 
 export function* jobCallbacks(task: Task, { url, meta }: Callback): Generator<Notification> {

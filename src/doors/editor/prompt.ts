@@ -1,5 +1,6 @@
 // An editor's prompt as text that makes sense on another machine, where the project has another path.
-import { fileURLToPath } from 'node:url';
+import { relative } from 'node:path';
+import { unescape as decodePath } from 'node:querystring';
 import type { ContentBlock } from '@agentclientprotocol/sdk';
 import { fenced } from './markdown.ts';
 
@@ -11,17 +12,20 @@ export interface Prompt {
 
 /** Replaces `from` wherever it is a whole path or the start of one. The slash keeps a full stop from making `..`. */
 export function repath(text: string, from: string, to: string): string {
-  const directory = from.replace(/\/+$/, '').replace(/[^\w/]/g, '\\$&');
+  const directory = from.replace(/\/+$/, '').replace(/[$()*+.?[\\\]^{|}]/g, '\\$&');
   if (!directory) return text;
-  const path = new RegExp(`(?<![\\w./~-])(?:file://)?${directory}(?:/|(?![\\w-]|\\.\\w))`, 'g');
+  const letter = '\\p{L}\\p{M}\\p{N}_';
+  const isLonger = `[${letter}-]|[.+@~#][${letter}]`;
+  const path = new RegExp(`(?<![${letter}./~-])(?:file://)?${directory}(?:/|(?!${isLonger}))`, 'gu');
   return text.replace(path, () => `${to}/`);
 }
 
 /** A file's path from `directory`, with the lines that the URI selects. Undefined for anything else. */
 function projectPath(uri: string, directory: string): string | undefined {
-  if (!uri.startsWith('file:///')) return undefined;
-  const path = repath(fileURLToPath(uri), directory, '.');
-  return path.startsWith('.') ? path + new URL(uri).hash : undefined;
+  const url = URL.parse(uri);
+  if (url?.protocol !== 'file:' || url.host) return undefined;
+  const path = relative(directory, decodePath(url.pathname));
+  return path.split('/')[0] === '..' ? undefined : `./${path}${url.hash}`;
 }
 
 export function promptOf(blocks: ContentBlock[], directory: string): Prompt {

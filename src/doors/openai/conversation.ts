@@ -7,6 +7,8 @@ import type { Message } from './message.ts';
 import type { Chat } from './request.ts';
 
 const CLIENT = 'openai';
+// A task ends when its request is lost, and OpenAI's clients wait a minute at most before each retry.
+const RETRIED_WITHIN_MS = 600_000;
 
 /** No other door accepts an id with a control character, so none can name or hide a task by this one. */
 function aliasOf(model: string, messages: Message[]): string {
@@ -16,9 +18,16 @@ function aliasOf(model: string, messages: Message[]): string {
     .digest('hex')}`;
 }
 
-/** The latest task that was given these same messages. */
+/** The task that a retry of these messages could repeat. One from long ago is the same question asked before. */
 export function earlierAttempt(journal: Journal, { model, history, news }: Chat): Task | undefined {
-  return journal.byAlias(aliasOf(model, [...history, ...news]));
+  const task = journal.byAlias(aliasOf(model, [...history, ...news]));
+  if (!task || task.state === 'rejected') return undefined;
+  return !task.finished || Date.now() - task.progress.at < RETRIED_WITHIN_MS ? task : undefined;
+}
+
+/** A chat's task has no use once its request is gone, as all are when the node has restarted. */
+export function cancelOpenChats(journal: Journal): void {
+  for (const task of journal.open()) if (task.facts.caller?.client === CLIENT) task.note({ cancelRequested: true });
 }
 
 /** The task that gave the history's last reply, unless its agent has heard more since, as when a reply is regenerated. */

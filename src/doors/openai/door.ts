@@ -8,7 +8,7 @@ import type { Journal } from '../../tasks/journal.ts';
 import { addressOf, matching, unknownAddress } from '../../tasks/placement.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import { completionOf, framesOf } from './completion.ts';
-import { earlierAttempt, taskRequestOf } from './conversation.ts';
+import { cancelOpenChats, earlierAttempt, taskRequestOf } from './conversation.ts';
 import { type Refusal, refusalOf, refusalOfTask } from './errors.ts';
 import { type Chat, readChat } from './request.ts';
 
@@ -30,10 +30,12 @@ async function* eventsOf(pages: AsyncIterable<object[]>): AsyncGenerator<string[
 }
 
 export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[] {
+  cancelOpenChats(journal);
+
   /** OpenAI's clients send a request again when it times out or loses its connection, where no header can stop them. */
   function checkRetry({ request }: Call, chat: Chat): void {
     const earlier = Number(request.headers['x-stainless-retry-count']) > 0 && earlierAttempt(journal, chat);
-    if (!earlier || earlier.state === 'rejected') return;
+    if (!earlier) return;
     const next = `See \`a2a-mesh show ${earlier.id}\`. For long work, stream or raise the client's timeout`;
     throw new MeshError('conflict', `This automatic retry could run the agent twice, so it was refused. ${next}.`);
   }

@@ -1,6 +1,6 @@
 // One message of a chat, as its text and its files.
 import { z } from 'zod';
-import type { GivenFile } from '../../tasks/attachment.ts';
+import { base64Schema, type GivenFile } from '../../tasks/attachment.ts';
 
 export interface Message {
   role: string;
@@ -8,25 +8,26 @@ export interface Message {
   files: GivenFile[];
 }
 
-const BASE64_URL = /^data:([^;,]*)[^,]*;base64,/;
+const BASE64_URL = /^data:([^;,]*)[^,]*;base64,/i;
 
-function inlineFile(data: string, name?: string): GivenFile {
-  const [head = '', media_type] = BASE64_URL.exec(data) ?? [];
-  return { name, media_type, bytes: data.slice(head.length) };
-}
+/** Base64, bare or in a data URL. */
+const inlineFile = z
+  .string('this node stores no uploads. Send the data')
+  .transform((data) => {
+    const [head = '', media_type] = BASE64_URL.exec(data) ?? [];
+    return { media_type: media_type?.toLowerCase() || undefined, bytes: data.slice(head.length) };
+  })
+  .pipe(z.object({ media_type: z.string().or(z.undefined()), bytes: base64Schema }));
+
+const webImage = z.url({ protocol: /^https?$/ }).transform((url) => ({ url }));
+const image = z.union([webImage, inlineFile], 'expected an http(s) URL, or a data URL with base64');
 
 const partSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('text'), text: z.string() }),
   z.object({ type: z.literal('refusal'), refusal: z.string() }),
-  z.object({ type: z.literal('image_url'), image_url: z.object({ url: z.string() }) }),
-  z.object({ type: z.literal('input_audio'), input_audio: z.object({ data: z.string(), format: z.string() }) }),
-  z.object({
-    type: z.literal('file'),
-    file: z.object({
-      file_data: z.string('this node stores no uploads. Send the data'),
-      filename: z.string().optional(),
-    }),
-  }),
+  z.object({ type: z.literal('image_url'), image_url: z.object({ url: image }) }),
+  z.object({ type: z.literal('input_audio'), input_audio: z.object({ data: base64Schema, format: z.string() }) }),
+  z.object({ type: z.literal('file'), file: z.object({ file_data: inlineFile, filename: z.string().nullish() }) }),
 ]);
 
 function contentOf(part: z.infer<typeof partSchema>): string | GivenFile {
@@ -36,11 +37,11 @@ function contentOf(part: z.infer<typeof partSchema>): string | GivenFile {
     case 'refusal':
       return part.refusal;
     case 'image_url':
-      return BASE64_URL.test(part.image_url.url) ? inlineFile(part.image_url.url) : part.image_url;
+      return part.image_url.url;
     case 'input_audio':
       return { media_type: `audio/${part.input_audio.format}`, bytes: part.input_audio.data };
     case 'file':
-      return inlineFile(part.file.file_data, part.file.filename);
+      return { name: part.file.filename ?? undefined, ...part.file.file_data };
   }
 }
 

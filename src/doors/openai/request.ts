@@ -4,7 +4,10 @@ import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { type Message, messageSchema } from './message.ts';
 
-const optionalCall = z.enum(['auto', 'none'], "an agent uses its own tools and cannot be made to call the caller's");
+const optionalCall = z.union(
+  [z.enum(['auto', 'none']), z.object({ allowed_tools: z.object({ mode: z.literal('auto') }) })],
+  "an agent uses its own tools and cannot be made to call the caller's",
+);
 
 const requestSchema = z.object({
   model: z.string(),
@@ -14,7 +17,9 @@ const requestSchema = z.object({
   n: z.literal(1, 'an agent gives one reply. Send a request for each').nullish(),
   tool_choice: optionalCall.nullish(),
   function_call: optionalCall.nullish(),
-  response_format: z.object({ type: z.string(), json_schema: z.object({ schema: z.unknown() }).optional() }).nullish(),
+  response_format: z
+    .object({ type: z.string(), json_schema: z.object({ schema: z.unknown().optional() }).nullish() })
+    .nullish(),
 });
 
 export interface Chat {
