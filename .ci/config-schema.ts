@@ -1,0 +1,36 @@
+// The config's JSON Schema, for editors. Its shape comes from the loader's own schema, and its words from the manual.
+import { readFileSync } from 'node:fs';
+import { z } from 'zod';
+import { configSchema } from '../src/config/schema.ts';
+
+/** Each key in the tables of docs/config.md, with what its row says. */
+export function documentedKeys() {
+  const rows = readFileSync('docs/config.md', 'utf8').matchAll(/^\| (`.*?) +\| (.*?) +\| (.*?) *\|$/gm);
+  return new Map(
+    [...rows].flatMap(([, keys, usual, meaning]) =>
+      [...keys.matchAll(/`(.*?)`/g)].map(([, key]) => [key, `${meaning} Default: ${usual}.`.trim()]),
+    ),
+  );
+}
+
+/** Every part of a JSON Schema that a key of the config leads to, by that key. */
+export function* partsOf(schema, path = []) {
+  if (path.length > 0) yield [path.join('.'), schema];
+  for (const choice of [schema, ...(schema.anyOf ?? [])]) {
+    for (const [key, part] of Object.entries(choice.properties ?? {})) yield* partsOf(part, [...path, key]);
+    if (choice.additionalProperties) yield* partsOf(choice.additionalProperties, [...path, 'NAME']);
+  }
+}
+
+export function configJsonSchema() {
+  const schema = z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' });
+  const descriptions = documentedKeys();
+  // The loader takes these shorter forms before it checks a value, so its schema does not show them.
+  for (const [key, part] of [['', schema], ...partsOf(schema)]) {
+    if (part.type === 'object') part.type = ['object', key.endsWith('mounts.NAME') ? 'string' : 'null'];
+    if (part.type === 'array') part.type = ['array', 'string', 'number', 'null'];
+    if (key === 'agents.NAME.heartbeat') part.anyOf.push({ type: ['boolean', 'string'] });
+    part.description = descriptions.get(key);
+  }
+  return { title: 'a2a-mesh config', ...schema };
+}
