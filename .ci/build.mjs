@@ -1,6 +1,6 @@
 // Bundles each entry point into dist/. Commands are split into chunks so that each loads only its own code.
 import { chmodSync, rmSync } from 'node:fs';
-import { build } from 'esbuild';
+import { build, describePackage } from './package.mjs';
 
 rmSync('dist', { recursive: true, force: true });
 await build({
@@ -39,3 +39,4 @@ await build({
   target: 'es2023',
 });
 chmodSync('dist/a2a-mesh.js', 0o755);
+await describePackage();

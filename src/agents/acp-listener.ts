@@ -49,6 +49,8 @@ const updateSchema = z.discriminatedUnion('sessionUpdate', [
 export class TurnListener implements Listener {
   /** The tool calls still open, each with its updates so far merged in. */
   readonly calls = new Map<string, acp.ToolCallUpdate>();
+  /** Calls that have ended or were refused. A late update must not open one again, which would stop the idle timer. */
+  readonly #closed = new Map<string, Pick<acp.ToolCallUpdate, 'title' | 'kind' | 'status'>>();
   #files = 0;
 
   constructor(
@@ -78,7 +80,7 @@ export class TurnListener implements Listener {
         break;
       case 'tool_call':
       case 'tool_call_update':
-        this.#track(update as acp.ToolCallUpdate);
+        this.#track(update as acp.ToolCallUpdate, update.sessionUpdate === 'tool_call');
         break;
       case 'plan':
         output.event({ type: 'plan', steps: update.entries });
@@ -95,7 +97,7 @@ export class TurnListener implements Listener {
     const choice = await this.turn.desk.ask(question, withdrawn);
     this.onActivity();
     // Some agents never report the end of a refused call.
-    if (choice === undefined) this.calls.delete(request.toolCall.toolCallId);
+    if (choice === undefined) this.#close(mergeToolCall(this.calls.get(request.toolCall.toolCallId), request.toolCall));
     const option = choice === undefined ? request.options.find(({ kind }) => kind === 'reject_once') : once[choice];
     if (!option || this.turn.control.signal.aborted) return { outcome: { outcome: 'cancelled' } };
     return { outcome: { outcome: 'selected', optionId: option.optionId } };
@@ -118,11 +120,20 @@ export class TurnListener implements Listener {
     return describeToolCall(mergeToolCall(known(), call));
   }
 
-  #track(update: acp.ToolCallUpdate): void {
+  #close({ toolCallId, title = null, kind = null, status = null }: acp.ToolCallUpdate): void {
+    this.calls.delete(toolCallId);
+    this.#closed.set(toolCallId, { title, kind, status });
+  }
+
+  #track(update: acp.ToolCallUpdate, isNew: boolean): void {
     const id = update.toolCallId;
-    const [before, call] = [this.calls.get(id), mergeToolCall(this.calls.get(id), update)];
+    if (isNew) this.#closed.delete(id);
+    const closed = this.#closed.get(id);
+    const before = closed ? { ...closed, toolCallId: id } : this.calls.get(id);
+    const call = mergeToolCall(before, update);
     const status = call.status ?? 'pending';
-    if (status === 'completed' || status === 'failed') this.calls.delete(id);
+    if (status === 'completed' || status === 'failed') this.#close(call);
+    else if (closed) return;
     else this.calls.set(id, call);
     if (before && before.status === call.status && before.title === call.title) return;
     this.turn.output.event({ type: 'tool', id, title: call.title ?? '', kind: call.kind ?? 'other', status });

@@ -17,6 +17,7 @@ import { a2aRoutes } from '../doors/a2a/door.ts';
 import { withBridgeAnnounce } from '../doors/bridge/announce.ts';
 import { jobRoutes } from '../doors/bridge/door.ts';
 import { mcpRoutes, taskCredentialOf } from '../doors/mcp/door.ts';
+import { cancelOpenChats } from '../doors/openai/conversation.ts';
 import { openAiRoutes } from '../doors/openai/door.ts';
 import { collabRoutes } from '../doors/operator/collab-routes.ts';
 import { dashboardRoutes } from '../doors/operator/dashboard-routes.ts';
@@ -133,6 +134,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const stopped = new Promise<void>((resolve) => {
     markStopped = resolve;
   }).then(async () => {
+    cancelOpenChats(journal);
     await pause(FAREWELL_MS);
     await mesh.stop();
     outbox.stop();

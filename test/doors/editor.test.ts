@@ -132,6 +132,7 @@ test('thoughts, plans, tool calls and files stream, with the paths of this machi
     { sessionUpdate: 'plan', entries },
     { sessionUpdate: 'tool_call', toolCallId: 'c', title, kind: 'read' },
     { sessionUpdate: 'tool_call_update', toolCallId: 'c', status: 'completed' },
+    { sessionUpdate: 'tool_call_update', toolCallId: 'c', rawOutput: 'after its end' },
   ];
   await editor.prompt(session, script(...updates.map((update) => ({ update }))));
   const shown = editor.updates.filter(({ toolCallId }) => !toolCallId?.startsWith('wait'));
