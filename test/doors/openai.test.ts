@@ -93,11 +93,18 @@ test('images, audio and files reach the agent as files', async () => {
   assert.equal(await say([user(content)], { model: 'shell' }), 'a.pdf:read\nfile.png:seen\nfile.wav:heard\n');
 });
 
-test('the shell agent does not run the commands of a history again', async () => {
-  const { node, create } = await start({ shell: { permissions: 'auto' } });
+test('a command gets the whole history at each turn, but the shell agent runs none of it again', async () => {
+  const { node, create, say } = await start({
+    shell: { permissions: 'auto' },
+    cli: { mode: 'command', command: 'echo' },
+  });
+  const cli = { model: 'cli' };
+  assert.match(await say([user('one'), assistant(await say([user('one')], cli)), user('two')], cli), /one.*one.*two/s);
+
   const ran = node.signal('ran');
   const command = user(`printf x >> ${ran.path}`);
   await create([command], { model: 'shell' });
+  assert.equal(await say([command, assistant(''), user('echo next')], { model: 'shell' }), 'next\n');
   await assert.rejects(create([command, assistant('other'), user('true')], { model: 'shell' }));
   assert.equal(ran.count(), 1);
 });

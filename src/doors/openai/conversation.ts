@@ -30,11 +30,15 @@ export function cancelOpenChats(journal: Journal): void {
   for (const task of journal.open()) if (task.facts.caller?.client === CLIENT) task.note({ cancelRequested: true });
 }
 
+/** Only a command has an exit code, and it remembers nothing. `shell` takes each message alone. */
+const needsWholeHistory = ({ ending, spec }: Task): boolean =>
+  ending?.exit_code !== undefined && spec.agent !== 'shell';
+
 /** The task that gave the history's last reply, unless its agent has heard more since, as when a reply is regenerated. */
 function previousTurn(journal: Journal, { model, history }: Chat): Task | undefined {
   const reply = history.at(-1);
   const task = reply && journal.byAlias(aliasOf(model, history.slice(0, -1)));
-  if (task?.state !== 'completed') return undefined;
+  if (task?.state !== 'completed' || needsWholeHistory(task)) return undefined;
   const [latest] = journal.conversation(journal.self, task.spec);
   return latest?.id === task.id && task.reply().trim() === reply?.text.trim() ? task : undefined;
 }
