@@ -95,7 +95,7 @@ test('images, audio and files reach the agent as files', async () => {
 
 test('a command gets the whole history at each turn, but the shell agent runs none of it again', async () => {
   const { node, create, say } = await start({
-    shell: { permissions: 'auto' },
+    sh: { preset: 'shell', permissions: 'auto' },
     cli: { mode: 'command', command: 'echo' },
   });
   const cli = { model: 'cli' };
@@ -103,9 +103,9 @@ test('a command gets the whole history at each turn, but the shell agent runs no
 
   const ran = node.signal('ran');
   const command = user(`printf x >> ${ran.path}`);
-  await create([command], { model: 'shell' });
-  assert.equal(await say([command, assistant(''), user('echo next')], { model: 'shell' }), 'next\n');
-  await assert.rejects(create([command, assistant('other'), user('true')], { model: 'shell' }));
+  await create([command], { model: 'sh' });
+  assert.equal(await say([command, assistant(''), user('echo next')], { model: 'sh' }), 'next\n');
+  await assert.rejects(create([command, assistant('other'), user('true')], { model: 'sh' }));
   assert.equal(ran.count(), 1);
 });
 

@@ -1,7 +1,10 @@
 // A chat names no conversation, but repeats it. Each task is filed under a digest of the messages that it answered.
+
 import { createHash } from 'node:crypto';
 import type { TaskRequest } from '../../tasks/draft.ts';
 import type { Journal } from '../../tasks/journal.ts';
+import { matching } from '../../tasks/placement.ts';
+import type { Offer } from '../../tasks/runner.ts';
 import type { Task } from '../../tasks/task.ts';
 import type { Message } from './message.ts';
 import type { Chat } from './request.ts';
@@ -30,29 +33,29 @@ export function cancelOpenChats(journal: Journal): void {
   for (const task of journal.open()) if (task.facts.caller?.client === CLIENT) task.note({ cancelRequested: true });
 }
 
-/** Only a command has an exit code, and it remembers nothing. `shell` takes each message alone. */
-const needsWholeHistory = ({ ending, spec }: Task): boolean =>
-  ending?.exit_code !== undefined && spec.agent !== 'shell';
+/** Only a command has an exit code, and it remembers nothing. A shell takes each message alone. */
+const needsWholeHistory = ({ ending, address }: Task, offers: Offer[]): boolean =>
+  ending?.exit_code !== undefined && !matching(address, offers).some(({ shell }) => shell);
 
 /** The task that gave the history's last reply, unless its agent has heard more since, as when a reply is regenerated. */
-function previousTurn(journal: Journal, { model, history }: Chat): Task | undefined {
+function previousTurn(journal: Journal, { model, history }: Chat, offers: Offer[]): Task | undefined {
   const reply = history.at(-1);
   const task = reply && journal.byAlias(aliasOf(model, history.slice(0, -1)));
-  if (task?.state !== 'completed' || needsWholeHistory(task)) return undefined;
+  if (task?.state !== 'completed' || needsWholeHistory(task, offers)) return undefined;
   const [latest] = journal.conversation(journal.self, task.spec);
   return latest?.id === task.id && task.reply().trim() === reply?.text.trim() ? task : undefined;
 }
 
-/** A transcript opens with a tag, which a shell rejects, so that the `shell` agent never runs old commands again. */
+/** A transcript opens with a tag, which a shell rejects, so that a shell agent never runs old commands again. */
 function promptOf(messages: Omit<Message, 'files'>[]): string {
   const [first] = messages;
   if (messages.length === 1 && first?.role === 'user') return first.text;
   return messages.map(({ role, text }) => `<${role}>\n${text}\n</${role}>`).join('\n\n');
 }
 
-export function taskRequestOf(journal: Journal, chat: Chat): TaskRequest {
+export function taskRequestOf(journal: Journal, chat: Chat, offers: Offer[]): TaskRequest {
   const { model, history, news, format } = chat;
-  const continues = previousTurn(journal, chat);
+  const continues = previousTurn(journal, chat, offers);
   const unheard = continues ? news : [...history, ...news];
   return {
     address: model,

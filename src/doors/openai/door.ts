@@ -45,7 +45,7 @@ export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[]
     const hungUp = hangUpSignal(response);
     const chat = readChat(await readJson(request, limits));
     checkRetry(call, chat);
-    const task = await service.submit(taskRequestOf(journal, chat));
+    const task = await service.submit(taskRequestOf(journal, chat, service.offers()));
     response.setHeader('x-request-id', task.id);
     if (chat.stream) await sendEvents(response, eventsOf(framesOf(task, chat.includeUsage, hungUp)));
     else await task.until(() => task.finished, { signal: hungUp });
