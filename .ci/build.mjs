@@ -12,6 +12,10 @@ await build({
   platform: 'node',
   target: 'node20',
   external: ['libsql'],
+  // Less to parse and hold at every start. Names stay, for stack traces.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
   // Bundled CommonJS packages call require().
   banner: {
     js: "import { createRequire as toRequire } from 'node:module';const require = toRequire(import.meta.url);",

@@ -1,6 +1,6 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type * as acp from '@agentclientprotocol/sdk';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Listener } from './acp-process.ts';
 import { readTextFile, writeTextFile } from './client-files.ts';
 import { fileIn } from './reply-file.ts';

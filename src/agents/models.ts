@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import type { AcpProcess } from './acp-process.ts';
 

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { TaskEvent } from '../tasks/event.ts';
 
 const label = z.string().max(1024).nullish().catch(undefined);

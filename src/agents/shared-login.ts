@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { atGuardedPath, readPlainFile, replaceFile } from './guarded-directory.ts';
 
 const fields = z.record(z.string(), z.unknown());

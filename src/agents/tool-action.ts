@@ -3,7 +3,7 @@ import { basename } from 'node:path';
 import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
 import { parse } from 'unbash';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MESH_SERVER, MESH_TOOLS } from '../config/mesh-tools.ts';
 import { type Action, MAX_COMMAND } from '../policy/action.ts';
 

@@ -1,6 +1,6 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { ProjectConfig } from '../config/schema.ts';
 import { receivedOf } from '../tasks/received.ts';

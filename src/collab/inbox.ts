@@ -1,6 +1,6 @@
 // Agents that work together: inboxes, the heartbeat and pipelines, all as users of the task service.
 import { randomUUID } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { Log } from '../base/log.ts';
 import { NAME } from '../config/values.ts';

@@ -1,5 +1,5 @@
 // Reads a pipeline. Everything that can be known beforehand is checked here, so a bad file never half runs.
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { PERMISSION_MODES } from '../config/modes.ts';
 import { duration, flag, oneOf, section, table, text } from '../config/values.ts';

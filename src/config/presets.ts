@@ -1,6 +1,6 @@
 // What the node knows about each well-known agent: how to start it, how to make it ask, and what it needs from home.
 import { dirname } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 
 export type Environment = Record<string, string>;

@@ -1,5 +1,5 @@
 // What a config file may say, and the default for everything that it leaves out.
-import { z } from 'zod';
+import * as z from 'zod';
 import { PERMISSION_MODES, TRUST_LEVELS } from './modes.ts';
 import * as value from './values.ts';
 

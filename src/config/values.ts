@@ -2,7 +2,7 @@
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
 import ipaddr from 'ipaddr.js';
-import { z } from 'zod';
+import * as z from 'zod';
 import { didYouMean } from '../base/suggest.ts';
 
 export const DEFAULT_PORT = 18010;

@@ -1,6 +1,6 @@
 import { isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
-import { z } from 'zod';
+import * as z from 'zod';
 import { readAddress } from '../config/values.ts';
 import { isLoopback } from '../net/ip.ts';
 

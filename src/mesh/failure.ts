@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { ERROR_CODES, MeshError } from '../base/errors.ts';
 
 /** Reads another node's error. A code from a later version counts as `internal`. */

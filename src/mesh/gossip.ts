@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { addressSchema, isLoopbackAddress } from './addresses.ts';
 import { withDeadline } from './deadline.ts';
 import type { Keyring } from './keyring.ts';

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { type ConnectionOptions, createSecureContext, type TLSSocket } from 'node:tls';
 import { WebSocketServer } from 'ws';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import { readJson } from '../net/http.ts';

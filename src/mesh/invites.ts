@@ -1,7 +1,7 @@
 // The inviter's side of joining.
 import { randomBytes } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import { type Secrets, sameSecret } from '../base/secrets.ts';

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { JSONRPCClient, type JSONRPCErrorException, type JSONRPCRequest, type JSONRPCResponse } from 'json-rpc-2.0';
 import type { WebSocket } from 'ws';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import { isLoopback } from '../net/ip.ts';

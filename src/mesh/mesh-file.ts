@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { newToken } from '../base/secrets.ts';
 import { openStateFile, type StateFile } from '../store/state-file.ts';
 import { addressSchema } from './addresses.ts';

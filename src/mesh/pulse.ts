@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 // Silence is counted in this node's own ticks. While the node is stalled or asleep none pass, so it blames no peer.
 export const TICK_MS = 500;

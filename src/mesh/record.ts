@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import { NAME } from '../config/values.ts';
 import { addressSchema, MOST_ADDRESSES } from './addresses.ts';

@@ -1,6 +1,6 @@
 // A relay joins two byte streams. The two ends run the ordinary TLS handshake through it, so it reads nothing.
 import type { Duplex } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import type { Link } from './link.ts';
 import type { Links } from './links.ts';

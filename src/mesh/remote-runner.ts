@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { failureOf, MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Changes } from '../tasks/changes.ts';

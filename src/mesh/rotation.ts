@@ -1,6 +1,6 @@
 // A rotation replaces the token and says who stays. A mesh's rotations form a history, parents first.
 import { createHash, createPrivateKey, type KeyObject } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { parse } from '../base/parse.ts';
 import { newToken } from '../base/secrets.ts';
 import type { Identity } from './identity.ts';

@@ -1,5 +1,5 @@
 import { createPublicKey, type KeyObject, sign, verify } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 
 export const keySchema = z.string().regex(/^[0-9a-f]{64}$/, 'expected a key');
 

@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 import { failureOf, MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import { ByteStream } from './byte-stream.ts';

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import { attachmentSchema } from '../tasks/attachment.ts';
 import { answerSchema, type Entry } from '../tasks/event.ts';

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod';
 import { advertisementOf } from '../agents/local-runner.ts';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { type Health, notice, RESTART, warning } from '../base/health.ts';

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import { newToken, type Secrets } from '../base/secrets.ts';
 import type { Config } from '../config/load.ts';

@@ -1,7 +1,7 @@
 import { closeSync, fsyncSync, openSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { LowSync } from 'lowdb';
-import { z } from 'zod';
+import * as z from 'zod';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 

@@ -1,6 +1,6 @@
 import { posix } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Guard } from '../net/guard.ts';
 
 export const fileLabelSchema = z.object({ name: z.string().optional(), media_type: z.string().optional() });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Secrets } from '../base/secrets.ts';
 import { TRUST_LEVELS, type TrustLevel } from '../config/modes.ts';
 import type { Database } from '../store/database.ts';

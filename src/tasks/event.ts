@@ -1,6 +1,6 @@
 // What can happen in a task. The executor appends these; everyone else reads "the events after N".
 
-import { z } from 'zod';
+import * as z from 'zod';
 import { ERROR_CODES } from '../base/errors.ts';
 import { PERMISSION_MODES } from '../config/modes.ts';
 import { resultSchema } from '../workspace/manifest.ts';

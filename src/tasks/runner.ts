@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 import { pathInSlot, type SlotFile } from '../workspace/slot-files.ts';
 import type { Answer, Ended } from './event.ts';
 import type { Task } from './task.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { PERMISSION_MODES, TRUST_LEVELS } from '../config/modes.ts';
 import { NAME } from '../config/values.ts';
 import { manifestSchema } from '../workspace/manifest.ts';

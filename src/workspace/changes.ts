@@ -1,6 +1,6 @@
 // How two stored trees differ.
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { withScratch } from './disk.ts';
 import type { Git } from './git.ts';
 import { type FileChange, objectId } from './manifest.ts';

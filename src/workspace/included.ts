@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import picomatch from 'picomatch';
 import { create, extract, type ReadEntry } from 'tar';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { brokenParent, forceDirectory, readJson, removeAll, replaceFile, unlessAbsent } from './disk.ts';

@@ -1,7 +1,7 @@
 // Makes an apply or an undo whole or not at all: the steps are on disk before the first is taken.
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { changeSchema, reversed } from './changes.ts';
 import { flush, namesIn, readJson, replaceFile, statOf } from './disk.ts';

@@ -1,6 +1,6 @@
 // What the two ends of a task tell each other about its tree. All of it may come from a peer.
 import type { Readable } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** Enough for `git log` and `git blame` to help, without sending years of history. */
 export const HISTORY_DEPTH = 20;

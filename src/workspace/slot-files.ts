@@ -1,7 +1,7 @@
 // What a task left in its slot besides its changes: the files that git ignores.
 import type { Stats } from 'node:fs';
 import picomatch from 'picomatch';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import { namesIn, pacer, statOf } from './disk.ts';
 import { staysInside } from './manifest.ts';

@@ -4,7 +4,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { appendFile, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { deflateSync } from 'node:zlib';
-import { z } from 'zod';
+import * as z from 'zod';
 import { flush, namesIn, readJson, replaceFile, statOf, unlessAbsent } from './disk.ts';
 import { Git, gitMinorVersion } from './git.ts';
 import { type Manifest, objectId, RECENT_TASKS } from './manifest.ts';

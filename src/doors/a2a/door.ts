@@ -1,6 +1,6 @@
 // A2A's JSON-RPC binding in its three dialects, and the agent cards. A door translates and never decides.
 import type { IncomingMessage } from 'node:http';
-import { z } from 'zod';
+import * as z from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/log.ts';
 import { sendEvents } from '../../net/event-stream.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parse } from '../../base/parse.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { type Cursor, cursorOf } from '../../tasks/listing.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Answer } from '../../tasks/event.ts';
 import type { Task } from '../../tasks/task.ts';
 import type { Dialect, Outline, Part } from './dialect.ts';

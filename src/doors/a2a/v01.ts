@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { callerId } from '../../tasks/spec.ts';
 import { type Artifact, type Dialect, type Message, type Outline, taggedPart } from './dialect.ts';
 import { fields, historyLength, optionalId, parts, pushConfig } from './wire.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { callerId } from '../../tasks/spec.ts';
 import { type Dialect, taggedPart } from './dialect.ts';
 import { shapesIn } from './shapes.ts';

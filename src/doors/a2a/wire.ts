@@ -1,5 +1,5 @@
 // What the three dialects' requests have in common.
-import { z } from 'zod';
+import * as z from 'zod';
 import { base64Schema, type FileLabel, type GivenFile } from '../../tasks/attachment.ts';
 import { callerId } from '../../tasks/spec.ts';
 import type { Send } from './dialect.ts';

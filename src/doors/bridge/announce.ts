@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { VERSION } from '../../base/version.ts';
 import { peerKeyOf } from '../../mesh/proof.ts';
 import { type BodyLimits, readJson, sendJson } from '../../net/http.ts';

@@ -1,6 +1,6 @@
 // acp-bridge's own routes, so that its users can move one machine at a time. Its `tasks/send` is in the A2A door.
 import { isAbsolute } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import type { Guard } from '../../net/guard.ts';

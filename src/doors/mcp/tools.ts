@@ -1,6 +1,6 @@
 // The mesh tools, for agents inside a task (over HTTP) and for the agent that a person already uses (over stdio).
 import { type CallToolResult, McpServer, type ServerContext } from '@modelcontextprotocol/server';
-import { z } from 'zod';
+import * as z from 'zod';
 import { messageOf } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
 import { isFinal } from '../../tasks/progress.ts';

@@ -1,5 +1,5 @@
 // One message of a chat, as its text and its files.
-import { z } from 'zod';
+import * as z from 'zod';
 import { base64Schema, type GivenFile } from '../../tasks/attachment.ts';
 
 export interface Message {

@@ -1,5 +1,5 @@
 // What a chat request asks for. Clients send sampling settings and tools unasked, so what an agent cannot use is ignored.
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { type Message, messageSchema } from './message.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parse } from '../../base/parse.ts';
 import type { Heartbeat } from '../../collab/heartbeat.ts';
 import type { Inbox } from '../../collab/inbox.ts';

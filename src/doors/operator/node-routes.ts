@@ -1,5 +1,5 @@
 // The operator API, which the CLI is a client of, and the public health checks.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { LocalRunner } from '../../agents/local-runner.ts';
 import { MeshError } from '../../base/errors.ts';
 import type { Health, Problem } from '../../base/health.ts';

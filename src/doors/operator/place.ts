@@ -1,5 +1,5 @@
 import { isAbsolute } from 'node:path';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import type { TaskRequest } from '../../tasks/draft.ts';
 

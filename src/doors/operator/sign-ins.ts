@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { newToken } from '../../base/secrets.ts';
 import { openStateFile } from '../../store/state-file.ts';

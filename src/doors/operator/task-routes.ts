@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { pipeline } from 'node:stream/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { PERMISSION_MODES } from '../../config/modes.ts';

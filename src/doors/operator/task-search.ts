@@ -1,5 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Database } from '../../store/database.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import type { Task } from '../../tasks/task.ts';
