@@ -56,9 +56,10 @@ test(
 );
 
 test(
-  'approvals are counted in the title, answered on a phone, and then in the audit',
+  'approvals are counted in the title and answered on a phone, which also reads the audit and the budgets',
   async () => {
-    const a = await startNode('a', bot);
+    const heartbeat = { enabled: true, interval: '20ms', max_turns: 3 };
+    const a = await startNode('a', { heartbeat, agents: { bot: scripted({ heartbeat: true }) } });
     const page = await dashboardOf(a, '', { viewport: { width: 360, height: 700 }, isMobile: true });
     const { id } = await a.submit('bot', script({ ask: 'git push' }, { ask: `npm publish --tag ${'x'.repeat(200)}` }));
     await sees(card(page, 'Approval'), 'git push');
@@ -74,6 +75,10 @@ test(
     await press(page, 'Denied');
     await until('one row', async () => (await page.getByRole('listitem').count()) === 1);
     await sees(page.getByRole('listitem'), 'npm publish');
+    await page.getByRole('link', { name: 'Heartbeats' }).click();
+    await sees(card(page, 'bot'), '0 of 3');
+    await a.api('/api/messages', { address: 'bot', text: 'Wake up' });
+    await sees(card(page, 'bot'), '1 of 3');
   },
   inBrowser,
 );
@@ -138,7 +143,12 @@ test(
     const { id } = await a.submit(
       'bot',
       script(
-        ...[{ say: markup }, plan(markup), toolCall(markup, 'completed'), { write: '<img src=leak>', text: markup }],
+        ...[
+          { say: `1%\r\x1b[31m${markup}` },
+          plan(markup),
+          toolCall(markup, 'completed'),
+          { write: '<img src=leak>', text: markup },
+        ],
         ...[{ ask: `rm \u202e '${markup}'` }, { fail: markup }],
       ),
       { workspace: makeProject({ file: 'x' }).cwd, permissions: 'ask' },
@@ -149,6 +159,7 @@ test(
     await a.finished(id);
     for (const place of ['.transcript > .said', '.plan', '.transcript .step', '.line', '[role=alert]'])
       await sees(page.locator(place), markup);
+    assert.equal(await page.locator('.transcript > .said').first().textContent(), markup);
     await sees(page.locator('.file summary'), '<img src=leak>');
     assert.equal(await page.locator('main img, main a[href*=leak]').count(), 0);
     assert.deepEqual(

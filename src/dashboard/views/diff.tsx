@@ -40,7 +40,7 @@ function numbered({ hunks }: StructuredPatch): Line[] {
 export function Stat({ added, removed }: { added: number; removed: number }): VNode {
   return (
     <span class="stat">
-      <ins>+{added}</ins> <del>−{removed}</del>
+      {added > 0 && <ins>+{added}</ins>} {removed > 0 && <del>−{removed}</del>}
     </span>
   );
 }

@@ -10,11 +10,13 @@ import { linkWords, MeshMap } from './mesh-map.tsx';
 import { Button, Card, Copyable, Icon, Trouble } from './pieces.tsx';
 import { NoTasks, TaskList } from './tasks.tsx';
 
-function headline({ nodes, approvals, open_tasks }: Overview): string {
+function headline({ nodes, approvals, problems, open_tasks }: Overview): string {
   const [away, ...others] = nodes.filter(({ state }) => state !== 'here' && state !== 'up');
   if (approvals.length > 0) return `${plural(approvals.length, 'approval')} waiting for you`;
   if (others.length > 0) return `${others.length + 1} machines are out of reach`;
   if (away) return `${away.name} ${away.state === 'down' ? 'is down' : 'needs an upgrade'}`;
+  const warnings = problems.filter(({ severity }) => severity === 'warning').length;
+  if (warnings > 0) return `${plural(warnings, 'problem')} to fix`;
   return open_tasks > 0 ? `${plural(open_tasks, 'task')} under way` : 'All quiet';
 }
 

@@ -11,6 +11,11 @@ const PROMPT_CHARS = 20_000;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours start with ESC
 const COLOURS = /\x1b\[[\d;?]*[a-z]/gi;
 
+// What a progress bar wrote before it went back to the start of its line.
+const OVERWRITTEN = /(?<=^|\n)[^\n]*\r(?=[^\r\n])/g;
+
+const printed = (text: string): string => text.replace(COLOURS, '').replace(OVERWRITTEN, '');
+
 function save(name: string, pieces: BlobPart[]): void {
   // Never the agent's own media type: as HTML, the file could run in this origin.
   const href = URL.createObjectURL(new Blob(pieces, { type: 'application/octet-stream' }));
@@ -37,9 +42,9 @@ function Text({ text }: { text: string }): VNode {
 function Part({ block, live, raw }: { block: Block; live: boolean; raw: boolean }): VNode {
   switch (block.type) {
     case 'text':
-      return raw ? <pre>{block.text.replace(COLOURS, '')}</pre> : <Text text={block.text.replace(COLOURS, '')} />;
+      return raw ? <pre>{printed(block.text)}</pre> : <Text text={printed(block.text)} />;
     case 'log':
-      return <pre class="quiet">{block.text.replace(COLOURS, '')}</pre>;
+      return <pre class="quiet">{printed(block.text)}</pre>;
     case 'thought':
       return (
         <details class="quiet">
@@ -101,15 +106,15 @@ function Part({ block, live, raw }: { block: Block; live: boolean; raw: boolean 
   }
 }
 
-export function Reply({
-  task,
-  transcript,
-  loaded,
-}: {
+interface Reading {
   task: TaskView;
   transcript: Transcript;
   loaded: boolean;
-}): VNode {
+  /** It is a command's output. */
+  raw: boolean;
+}
+
+export function Reply({ task, transcript, loaded, raw }: Reading): VNode {
   const [chars, setChars] = useState(FIRST_CHARS);
   const { blocks, cut } = transcript.tail(chars);
   const [live, prompt] = [isOpen(task.state), transcript.started?.prompt.trim()];
@@ -137,7 +142,7 @@ export function Reply({
         )}
         {cut && <Button onClick={() => setChars(chars + 5 * FIRST_CHARS)}>Show earlier</Button>}
         {blocks.map((block) => (
-          <Part key={block.seq} block={block} live={live} raw={task.exit_code !== null} />
+          <Part key={block.seq} block={block} live={live} raw={raw} />
         ))}
         {task.state === 'working' && <span class="cursor" />}
         {loaded && blocks.length === 0 && task.state !== 'working' && (

@@ -42,6 +42,7 @@ function useLog(id: string): { transcript: Transcript; streamed: TaskView | unde
 function Details({ task, startedAt }: { task: TaskView; startedAt: number | undefined }): VNode {
   const { usage, parent, superseded_by: successor } = task;
   const link = (id: string): VNode => <a href={`#/tasks/${id}`}>{id.slice(0, 8)}</a>;
+  const few = (paths: string[]): string => paths.slice(0, 5).join(', ') + (paths.length > 5 ? ', …' : '');
   const facts = Object.entries({
     'Asked from': task.client ? `${task.origin}, by ${task.client}` : task.origin,
     'Subtask of': parent && link(parent),
@@ -54,6 +55,8 @@ function Details({ task, startedAt }: { task: TaskView; startedAt: number | unde
     Context: usage?.context_used === undefined ? null : `${compact(usage.context_used)} tokens`,
     Cost: usage?.cost && `${usage.cost.amount.toFixed(2)} ${usage.cost.currency}`,
     'Exit code': task.exit_code?.toString(),
+    'Not sent': few(task.held_back),
+    'To fetch': few(task.outputs.map(({ path }) => path)),
     Id: <code>{task.id.slice(0, 8)}</code>,
   });
   return (
@@ -98,7 +101,12 @@ export function TaskPage({ id }: { id: string }): VNode {
       <Trouble message={cancelling.error} />
       <div class="columns wide">
         <div class="stack">
-          <Reply task={task} transcript={transcript} loaded={streamed !== undefined} />
+          <Reply
+            task={task}
+            transcript={transcript}
+            loaded={streamed !== undefined}
+            raw={Boolean(outline?.is_command)}
+          />
           <Trouble tone="warn" message={waitingWords(task)} />
           <Trouble tone={task.state === 'canceled' ? 'plain' : 'bad'} message={task.error?.message} />
           {task.approvals.map((approval, place) => (

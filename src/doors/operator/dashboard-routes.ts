@@ -16,6 +16,7 @@ export interface Outline {
   subtasks: TaskRow[];
   /** The latest tasks of its conversation, the oldest first. */
   turns: TaskRow[];
+  is_command: boolean;
   /** What a follow-up inherits. Null if the operator cannot continue this conversation. */
   follow_up: Pick<TaskSpec, 'permissions'> | null;
 }
@@ -24,7 +25,7 @@ const FEED_EVERY_MS = 400;
 const MOST_TURNS = 20;
 
 export function dashboardRoutes(parts: OverviewParts & PageParts): Route[] {
-  const { journal, database, signIns } = parts;
+  const { service, journal, database, signIns } = parts;
   const search = new TaskSearch(database, journal);
 
   /** Each line holds the parts of the overview that have changed. An empty one shows that the node is there. */
@@ -50,12 +51,14 @@ export function dashboardRoutes(parts: OverviewParts & PageParts): Route[] {
     for (const turn of journal.conversation(task.record.origin, task.spec)) {
       if (turns.unshift(search.rowOf(turn)) === MOST_TURNS) break;
     }
+    const offer = service.offers().find(({ key, agent }) => key === task.record.executor && agent === task.spec.agent);
     const canContinue =
       task.askedHere && task.spec.door === 'operator' && !task.facts.pipeline && task.state !== 'rejected';
     return {
       task: viewOf(task),
       subtasks: journal.childrenOf(task).map((child) => search.rowOf(child)),
       turns,
+      is_command: task.ending?.exit_code !== undefined || Boolean(offer?.shell),
       follow_up: canContinue ? { permissions: task.spec.permissions } : null,
     };
   }
