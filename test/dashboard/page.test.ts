@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { chmodSync } from 'node:fs';
+import { join } from 'node:path';
 import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { test, until } from '../support/suite.ts';
@@ -109,6 +111,35 @@ test(
     assert.equal(project.read('a list.txt'), 'one\nmine\n');
     await press(page, 'Apply with markers');
     await sees(changes, 'Settle these conflicts by hand: a list.txt');
+  },
+  inBrowser,
+);
+
+test(
+  'nothing that a person must judge is hidden: line ends, modes, blank characters, long lines or what a choice does',
+  async () => {
+    const a = await startNode('a', bot);
+    const project = makeProject({ ends: 'a\n', dos: 'a\r\nb', tool: 'x' });
+    chmodSync(join(project.cwd, 'tool'), 0o755);
+    const options = ['Deny', 'Go'].map((name) => ({ optionId: name, name, kind: 'allow_once' }));
+    const steps = [
+      ...[{ write: 'ends', text: 'a\r\n' }, { write: 'dos', text: 'c\r\nb' }, { shell: 'chmod -x tool' }],
+      ...[
+        { write: 'log', text: '\x1b'.repeat(5000) },
+        { ask: 'rm a\u3164\u2028 ❤️', options },
+      ],
+    ];
+    const { id } = await a.submit('bot', script(...steps), { workspace: project.cwd, permissions: 'ask' });
+    const page = await dashboardOf(a, `tasks/${id}`);
+    await sees(card(page, 'Approval'), 'rm aU+3164U+2028 ❤️');
+    await press(page, 'Allow: Deny');
+    await sees(page.locator('.file summary'), 'mode 100644');
+    const [dos, ends, log] = [0, 1, 2].map((place) => page.locator('.file').nth(place));
+    assert.equal(await dos.locator('mark').count(), 0);
+    assert.deepEqual(await ends.locator('.line code').allTextContents(), ['a', 'aU+000D']);
+    assert.equal(await log.locator('mark').count(), 20);
+    await press(log, '… 3,000 more characters');
+    await until('the whole line', async () => (await log.textContent()).match(/U\+001B/g).length === 5000);
   },
   inBrowser,
 );

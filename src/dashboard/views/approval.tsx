@@ -4,7 +4,8 @@ import type { Answer } from '../../tasks/event.ts';
 import type { ApprovalView } from '../../tasks/view.ts';
 import { post } from '../api.ts';
 import { pause, useAction, useWhileShown } from '../live.ts';
-import { Button, Exact, Mark, Trouble } from './pieces.tsx';
+import { Exact } from './exact.tsx';
+import { Button, Mark, Trouble } from './pieces.tsx';
 
 // A request can appear, or move up, under a finger that was aimed at something else. So its key has its place.
 const SETTLE_MS = 500;
@@ -28,7 +29,10 @@ export function Approval({ approval, linked }: { approval: ApprovalView; linked?
       <header>
         <Mark state="input-required" />
         <h2>
-          {agent}@{node} asks <span class="quiet">{reason}</span>
+          {agent}@{node} asks{' '}
+          <span class="quiet">
+            <Exact text={reason} />
+          </span>
         </h2>
         {linked && <a href={`#/tasks/${task_id}`}>See the task</a>}
       </header>
@@ -44,7 +48,8 @@ export function Approval({ approval, linked }: { approval: ApprovalView; linked?
       )}
       <Trouble message={error} />
       <div class="actions">
-        {choices.map((choice, index) => button(choice, { allow: true, choice: String(index + 1) }))}
+        {/* The agent names its choices, and could call one "Deny". */}
+        {choices.map((choice, index) => button(`Allow: ${choice}`, { allow: true, choice: String(index + 1) }))}
         {choices.length === 0 && button('Allow', { allow: true }, 'primary')}
         {choices.length === 0 && button('Allow for this task', { allow: true, for_task: true })}
         {button('Deny', { allow: false }, 'danger')}

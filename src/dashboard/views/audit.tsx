@@ -2,7 +2,8 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { AuditRow } from '../../tasks/audit.ts';
 import { useLoaded } from '../live.ts';
-import { Button, Choices, Empty, Exact, Mark, Trouble, When } from './pieces.tsx';
+import { Exact } from './exact.tsx';
+import { Button, Choices, Empty, Mark, Trouble, When } from './pieces.tsx';
 
 const [PAGE, MOST] = [100, 2000];
 const FILTERS: [string, string][] = [
@@ -42,7 +43,7 @@ export function Audit(): VNode {
                   </code>
                   <span class="quiet">
                     {agent} for {asked_by} · {outcome} by {decided_by}
-                    {reason && ` (${reason})`}
+                    {reason && <Exact text={` (${reason})`} />}
                   </span>
                 </span>
                 <span class="chip">{action}</span>

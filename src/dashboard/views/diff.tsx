@@ -5,12 +5,14 @@ import { messageOf } from '../../base/errors.ts';
 import { textOf } from '../api.ts';
 import { useWhileShown } from '../live.ts';
 import { plural } from '../words.ts';
-import { Button, Exact, Trouble } from './pieces.tsx';
+import { Exact, Excerpt } from './exact.tsx';
+import { Button, Trouble } from './pieces.tsx';
 
 const MOST_CHARS = 4_000_000;
 const MOST_FILES = 500;
 const FILES_OPEN = 12;
 const LINES_AT_ONCE = 400;
+const LINE_CHARS = 2000;
 const NEXT_FILE = '\ndiff --git ';
 const KINDS: Record<string, string> = { '+': 'added', '-': 'removed', '@': 'gap' };
 
@@ -22,11 +24,15 @@ interface Line {
 }
 
 function numbered({ hunks }: StructuredPatch): Line[] {
+  // Where only some lines end in a carriage return, that may be the very change.
+  const isAllCrlf = hunks.every(({ lines }) =>
+    lines.every((line, place) => line.endsWith('\r') || [line, lines[place + 1]].some((one) => one?.startsWith('\\'))),
+  );
   return hunks.flatMap(({ oldStart: before, newStart: after, lines }, place) => [
     ...(place > 0 ? [{ sign: '@', text: '⋯' }] : []),
     ...lines.map((line) => {
       const sign = line.charAt(0);
-      const text = line.slice(1).replace(/\r$/, '');
+      const text = isAllCrlf ? line.slice(1).replace(/\r$/, '') : line.slice(1);
       return {
         sign,
         text,
@@ -51,8 +57,8 @@ function File({ patch, first }: { patch: StructuredPatch; first: boolean }): VNo
   const [shown, setShown] = useState(LINES_AT_ONCE);
   const [from, to] = [patch.oldFileName, patch.newFileName].map((name) => name?.replace(/^[ab]\//, ''));
   const count = (sign: string): number => lines.filter((line) => line.sign === sign).length;
-  const mode =
-    patch.newMode && patch.newMode !== '100644' && (patch.newMode === '120000' ? 'symlink' : `mode ${patch.newMode}`);
+  const isOrdinary = !patch.newMode || (patch.isCreate && patch.newMode === '100644');
+  const mode = !isOrdinary && (patch.newMode === '120000' ? 'symlink' : `mode ${patch.newMode}`);
   const notes = [patch.isCreate && 'new', patch.isDelete && 'deleted', patch.isBinary && 'binary', mode];
   return (
     <details class="file" open={open} onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
@@ -70,7 +76,7 @@ function File({ patch, first }: { patch: StructuredPatch; first: boolean }): VNo
             <span>{after}</span>
             <span>{sign !== '@' && sign}</span>
             <code>
-              <Exact text={text} />
+              <Excerpt text={text} chars={LINE_CHARS} />
             </code>
           </div>
         ))}

@@ -50,13 +50,6 @@ export function When({ time }: { time: string }): VNode {
   );
 }
 
-/** For what a person must judge. A character that would hide or reorder others is shown by its number. */
-export function Exact({ text }: { text: string }): VNode {
-  const number = (character: string): string => (character.codePointAt(0) ?? 0).toString(16).padStart(4, '0');
-  const pieces = text.split(/([^\P{Cc}\n\t]|\p{Cf})/u);
-  return <>{pieces.map((piece, place) => (place % 2 ? <mark>U+{number(piece).toUpperCase()}</mark> : piece))}</>;
-}
-
 /** Sets what stands between backticks as code. */
 export function Prose({ text }: { text: string }): VNode {
   return <>{text.split(/`([^`\n]+)`/).map((piece, place) => (place % 2 ? <code>{piece}</code> : piece))}</>;

@@ -4,10 +4,13 @@ import type { TaskState } from '../../tasks/progress.ts';
 import type { TaskView } from '../../tasks/view.ts';
 import type { Block, Transcript } from '../transcript.ts';
 import { isOpen } from '../words.ts';
-import { Button, Card, Exact, Icon, Mark, Prose } from './pieces.tsx';
+import { Excerpt } from './exact.tsx';
+import { Button, Card, Icon, Mark, Prose } from './pieces.tsx';
 
 const FIRST_CHARS = 40_000;
 const PROMPT_CHARS = 20_000;
+const STEP_CHARS = 500;
+const MOST_PLAN_STEPS = 200;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a terminal's colours start with ESC
 const COLOURS = /\x1b\[[\d;?]*[a-z]/gi;
 
@@ -64,7 +67,7 @@ function Part({ block, live, raw }: { block: Block; live: boolean; raw: boolean 
           <StepMark status={block.status} live={live} />
           <span class="kind">{block.kind}</span>
           <code>
-            <Exact text={block.title.slice(0, 500)} />
+            <Excerpt text={block.title} chars={STEP_CHARS} />
           </code>
         </p>
       );
@@ -87,7 +90,7 @@ function Part({ block, live, raw }: { block: Block; live: boolean; raw: boolean 
           <span class="kind">{block.allowed ? 'allowed' : 'denied'}</span>
           <span>
             <code>
-              <Exact text={block.title.slice(0, 500)} />
+              <Excerpt text={block.title} chars={STEP_CHARS} />
             </code>{' '}
             <span class="quiet">{block.reason}</span>
           </span>
@@ -158,10 +161,10 @@ export function Plan({ steps, live }: { steps: Transcript['plan']; live: boolean
   return (
     <Card title="Plan" aside={<span class="quiet">{`${done} of ${steps.length}`}</span>}>
       <ol class="plan">
-        {steps.map(({ content, status }) => (
+        {steps.slice(0, MOST_PLAN_STEPS).map(({ content, status }) => (
           <li class="step">
             <StepMark status={status} live={live} />
-            {content}
+            <Excerpt text={content} chars={STEP_CHARS} />
           </li>
         ))}
       </ol>
