@@ -28,7 +28,7 @@ test("a caller's files reach any agent over a hop, outside its directory, with t
   const agents = {
     plain: agent(),
     rich: agent('--rich'),
-    shell: { permissions: 'auto' },
+    shell: { permissions: 'auto', max_permissions: 'auto' },
     echo: { mode: 'command', command: 'echo' },
   };
   const [a] = await startMesh({ a: { security: { allowed_private_targets: [server.host] } }, b: { agents } });

@@ -83,7 +83,7 @@ test('a follow-up sends only what is new, even after a restart; any other histor
 });
 
 test('images, audio and files reach the agent as files', async () => {
-  const { say } = await start({ shell: { permissions: 'auto' } });
+  const { say } = await start({ shell: { permissions: 'auto', max_permissions: 'auto' } });
   const content = [
     { type: 'text', text: 'grep -r . "$A2A_MESH_FILES" | sed "s,.*/,," | sort' },
     { type: 'image_url', image_url: { url: `data:image/png;base64,${btoa('seen')}` } },
@@ -95,7 +95,7 @@ test('images, audio and files reach the agent as files', async () => {
 
 test('a command gets the whole history at each turn, but the shell agent runs none of it again', async () => {
   const { node, create, say } = await start({
-    sh: { preset: 'shell', permissions: 'auto' },
+    sh: { preset: 'shell', permissions: 'auto', max_permissions: 'auto' },
     cli: { mode: 'command', command: 'echo' },
   });
   const cli = { model: 'cli' };
