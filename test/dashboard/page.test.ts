@@ -130,7 +130,7 @@ test(
       ],
     ];
     const { id } = await a.submit('bot', script(...steps), { workspace: project.cwd, permissions: 'ask' });
-    const page = await dashboardOf(a, `tasks/${id}`);
+    const page = await dashboardOf(a, `tasks/${id}`, { viewport: { width: 360, height: 700 } });
     await sees(card(page, 'Approval'), 'rm aU+3164U+2028 ❤️');
     await press(page, 'Allow: Deny');
     await sees(page.locator('.file summary'), 'mode 100644');
@@ -138,6 +138,8 @@ test(
     assert.equal(await dos.locator('mark').count(), 0);
     assert.deepEqual(await ends.locator('.line code').allTextContents(), ['a', 'aU+000D']);
     assert.equal(await log.locator('mark').count(), 20);
+    const text = log.locator('.line .exact').first();
+    assert.ok((await text.isVisible()) && (await text.boundingBox()).width < 360);
     await press(log, '… 3,000 more characters');
     await until('the whole line', async () => (await log.textContent()).match(/U\+001B/g).length === 5000);
   },
