@@ -7,7 +7,7 @@ import type * as acp from '@agentclientprotocol/sdk';
 import { ATTACHMENTS } from '../policy/places.ts';
 import type { Attachment } from '../tasks/attachment.ts';
 import type { Task } from '../tasks/task.ts';
-import { atGuardedPath } from './guarded-directory.ts';
+import { atGuardedPath } from './processes/guarded-directory.ts';
 import type { Turn } from './turn.ts';
 
 export interface PlacedFile extends Attachment {

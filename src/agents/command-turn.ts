@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { MeshError } from '../base/errors.ts';
 import { shellWord } from '../base/text.ts';
-import { describeExit, Tail } from './exit.ts';
-import { begin, endWithJobs, readUntilMark } from './linger.ts';
+import { describeExit, Tail } from './processes/exit.ts';
+import { begin, endWithJobs, readUntilMark } from './processes/linger.ts';
 import { orAbort, type Turn } from './turn.ts';
 
 // Linux's limit on one argument, less its closing NUL.

@@ -11,12 +11,12 @@ import type { Task } from '../tasks/task.ts';
 import type { ExecutorTrees } from '../workspace/executor.ts';
 import type { Desk } from './desk.ts';
 import type { Assignee } from './inheritance.ts';
-import type { Keeper } from './keeper.ts';
-import type { Site } from './site.ts';
-import type { Sites } from './sites.ts';
+import type { Warm } from './processes/warm.ts';
+import type { Keeper } from './sites/keeper.ts';
+import type { Site } from './sites/site.ts';
+import type { Sites } from './sites/sites.ts';
 import { type TurnParts, takeTurn } from './take-turn.ts';
 import type { Turn } from './turn.ts';
-import type { Warm } from './warm.ts';
 
 export interface ExecutionParts extends TurnParts {
   sites: Sites;

@@ -14,7 +14,7 @@ import { noSuchApproval } from './desk.ts';
 import { Execution, type ExecutionParts } from './execution.ts';
 import { assigneeOf, inheritedMode } from './inheritance.ts';
 import { Queue } from './queue.ts';
-import { readSlotFile } from './slot-reader.ts';
+import { readSlotFile } from './sites/slot-reader.ts';
 import { LONGEST_TIMER_MS } from './turn.ts';
 
 export interface LocalParts extends ExecutionParts {

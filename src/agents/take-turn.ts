@@ -7,19 +7,19 @@ import type { Audit } from '../tasks/audit.ts';
 import type { Origins } from '../tasks/runner.ts';
 import type { Rights } from '../tasks/spec.ts';
 import type { Task } from '../tasks/task.ts';
-import { runPrompt } from './acp-turn.ts';
+import { runPrompt } from './acp/acp-turn.ts';
 import { withAttachments } from './attachments.ts';
 import { runCommand } from './command-turn.ts';
 import { Desk } from './desk.ts';
 import type { Execution } from './execution.ts';
 import { ceilingOf, inheritedMode, inheritedRules } from './inheritance.ts';
-import type { Launcher } from './launcher.ts';
 import { Output } from './output.ts';
-import type { Pool } from './pool.ts';
-import { runSetup } from './setup.ts';
+import type { Launcher } from './processes/launcher.ts';
+import type { Pool } from './processes/pool.ts';
+import { settingsOf } from './processes/workspace-settings.ts';
+import { runSetup } from './sites/setup.ts';
 import type { ToolAccess } from './tool-access.ts';
 import { LONGEST_TIMER_MS, type Turn } from './turn.ts';
-import { settingsOf } from './workspace-settings.ts';
 
 export interface TurnParts {
   config: Pick<ConfigFile, 'limits' | 'approvals' | 'sandbox'>;

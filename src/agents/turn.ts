@@ -3,13 +3,13 @@ import type { AgentConfig } from '../config/agents.ts';
 import type { Limits } from '../config/schema.ts';
 import type { Ending } from '../tasks/event.ts';
 import type { Task } from '../tasks/task.ts';
-import type { Child } from './child.ts';
 import type { Desk } from './desk.ts';
-import type { SpawnOptions } from './launcher.ts';
 import type { Output } from './output.ts';
-import type { Site } from './site.ts';
+import type { Child } from './processes/child.ts';
+import type { SpawnOptions } from './processes/launcher.ts';
+import type { Warm } from './processes/warm.ts';
+import type { Site } from './sites/site.ts';
 import type { TurnTools } from './tool-access.ts';
-import type { Warm } from './warm.ts';
 
 /** What an agent needs to take one prompt. A turn that does not succeed throws. */
 export interface Turn {

@@ -2,8 +2,8 @@ import { existsSync } from 'node:fs';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
-import type { Child } from '../agents/child.ts';
-import { type Launcher, programOf } from '../agents/launcher.ts';
+import type { Child } from '../agents/processes/child.ts';
+import { type Launcher, programOf } from '../agents/processes/launcher.ts';
 import { orAbort } from '../agents/turn.ts';
 import { messageOf } from '../base/errors.ts';
 import { notice, type Problem, warning } from '../base/health.ts';
@@ -44,7 +44,7 @@ function missingLogin({ name, preset, env }: AgentConfig): Problem[] {
 
 /** Starts the agent as a task would, in a HOME of its own, and opens a session. It sends no prompt. */
 async function tryAgent(agent: AgentConfig, { home, config, launcher, secrets }: Bench): Promise<Problem[]> {
-  const { AcpProcess } = await import('../agents/acp-process.ts');
+  const { AcpProcess } = await import('../agents/acp/acp-process.ts');
   const { name, command, args, preset } = agent;
   const cwd = await mkdtemp(join(home, 'trial-'));
   const [project, signal] = [basename(cwd), AbortSignal.timeout(TRIAL_MS)];

@@ -1,4 +1,4 @@
-import { Launcher } from '../agents/launcher.ts';
+import { Launcher } from '../agents/processes/launcher.ts';
 import { messageOf } from '../base/errors.ts';
 import { Health, type Problem, warning } from '../base/health.ts';
 import { createLog } from '../base/log.ts';

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
 import { forgetAttachments } from '../agents/attachments.ts';
 import type { ExecutionParts } from '../agents/execution.ts';
-import { Keeper } from '../agents/keeper.ts';
-import { Launcher } from '../agents/launcher.ts';
 import { LocalRunner } from '../agents/local-runner.ts';
-import { Pool } from '../agents/pool.ts';
-import { Sites } from '../agents/sites.ts';
-import { Slots } from '../agents/slots.ts';
+import { Launcher } from '../agents/processes/launcher.ts';
+import { Pool } from '../agents/processes/pool.ts';
+import { Keeper } from '../agents/sites/keeper.ts';
+import { Sites } from '../agents/sites/sites.ts';
+import { Slots } from '../agents/sites/slots.ts';
 import { ToolAccess } from '../agents/tool-access.ts';
 import type { Health } from '../base/health.ts';
 import type { Log } from '../base/log.ts';

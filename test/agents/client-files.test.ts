@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { linkSync, mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
-import { readTextFile, writeTextFile } from '../../src/agents/client-files.ts';
+import { readTextFile, writeTextFile } from '../../src/agents/acp/client-files.ts';
 import { defer, tempDir, test } from '../support/suite.ts';
 
 function setUp() {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { findAutoloads } from '../../src/agents/workspace-settings.ts';
+import { findAutoloads } from '../../src/agents/processes/workspace-settings.ts';
 import { defer, tempDir, test } from '../support/suite.ts';
 import { confined, finish, machine, plant, setEnv } from './launching.ts';
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { findAutoloads } from '../../src/agents/workspace-settings.ts';
+import { findAutoloads } from '../../src/agents/processes/workspace-settings.ts';
 import { findProgram } from '../../src/config/program.ts';
 import { tempDir, test } from '../support/suite.ts';
 import { confined, finish, machine, plant, setEnv, TOKEN } from './launching.ts';

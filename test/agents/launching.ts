@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { Launcher } from '../../src/agents/launcher.ts';
+import { Launcher } from '../../src/agents/processes/launcher.ts';
 import { Health } from '../../src/base/health.ts';
 import { createLog } from '../../src/base/log.ts';
 import { Secrets } from '../../src/base/secrets.ts';

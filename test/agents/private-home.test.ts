@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { syncLogin } from '../../src/agents/shared-login.ts';
-import { workspaceInstructions } from '../../src/agents/workspace-settings.ts';
+import { syncLogin } from '../../src/agents/processes/shared-login.ts';
+import { workspaceInstructions } from '../../src/agents/processes/workspace-settings.ts';
 import { PRESETS } from '../../src/config/presets.ts';
 import { tempDir, test, until } from '../support/suite.ts';
 import { confined, machine, plant } from './launching.ts';

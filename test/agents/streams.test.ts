@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { PassThrough } from 'node:stream';
 import fc from 'fast-check';
-import { acpStream } from '../../src/agents/acp-stream.ts';
+import { acpStream } from '../../src/agents/acp/acp-stream.ts';
 import { Output } from '../../src/agents/output.ts';
 import { Queue } from '../../src/agents/queue.ts';
 import { test } from '../support/suite.ts';

@@ -1,7 +1,7 @@
 // The requests here have the shapes that the pinned releases of the five agents send.
 import assert from 'node:assert/strict';
 import { applyPatch } from 'diff';
-import { describeToolCall, mergeToolCall } from '../../src/agents/tool-action.ts';
+import { describeToolCall, mergeToolCall } from '../../src/agents/acp/tool-action.ts';
 import { test } from '../support/suite.ts';
 
 const describe = (...updates) =>

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { readSlotFile } from '../../src/agents/slot-reader.ts';
+import { readSlotFile } from '../../src/agents/sites/slot-reader.ts';
 import { script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { tempDir, test, until } from '../support/suite.ts';

@@ -1,10 +1,10 @@
 // A workspace may hold an agent's instructions, which should reach the model, and its hooks, which must not run.
 import { lstatSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { MeshError } from '../base/errors.ts';
-import type { AgentConfig } from '../config/agents.ts';
-import type { AutoloadRule, Preset } from '../config/presets.ts';
-import { isWithin, routeTo } from '../policy/sandbox-paths.ts';
+import { MeshError } from '../../base/errors.ts';
+import type { AgentConfig } from '../../config/agents.ts';
+import type { AutoloadRule, Preset } from '../../config/presets.ts';
+import { isWithin, routeTo } from '../../policy/sandbox-paths.ts';
 import { readPlainFile } from './guarded-directory.ts';
 
 /** Something in a workspace from which the agent would take code or settings. */

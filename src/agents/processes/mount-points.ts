@@ -1,9 +1,9 @@
 // Prepares the places in a task's tree where a project's mounts appear.
 import { realpathSync, rmdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
-import { isWithin, routeTo } from '../policy/sandbox-paths.ts';
-import type { Mount } from '../policy/sandbox-rules.ts';
+import { errnoOf, MeshError, messageOf } from '../../base/errors.ts';
+import { isWithin, routeTo } from '../../policy/sandbox-paths.ts';
+import type { Mount } from '../../policy/sandbox-rules.ts';
 import { atGuardedPath, ensureDirectory, existsUnlinked } from './guarded-directory.ts';
 
 /** Makes an empty place to bind over, or a symlink where there are no bind mounts. Gives the mount by real paths. */

@@ -1,8 +1,8 @@
-import type { AgentConfig } from '../config/agents.ts';
-import type { Limits } from '../config/schema.ts';
-import type { AcpProcess } from './acp-process.ts';
+import type { AgentConfig } from '../../config/agents.ts';
+import type { Limits } from '../../config/schema.ts';
+import type { AcpProcess } from '../acp/acp-process.ts';
+import { Sessions } from '../acp/sessions.ts';
 import type { Child } from './child.ts';
-import { Sessions } from './sessions.ts';
 
 export interface Running {
   process: AcpProcess;
@@ -127,7 +127,7 @@ export class Warm {
   async #start(agent: AgentConfig, limits: Limits, spawn: (signal: AbortSignal) => Promise<Child>): Promise<Running> {
     this.#child = Promise.resolve(this.#replaced).then(() => spawn(this.#stop.signal));
     // Loaded on first use, while the agent starts: a node that only sends tasks never pays for the ACP SDK.
-    const [child, { AcpProcess }] = await Promise.all([this.#child, import('./acp-process.ts')]);
+    const [child, { AcpProcess }] = await Promise.all([this.#child, import('../acp/acp-process.ts')]);
     this.spawned = true;
     const process = new AcpProcess(agent, child, limits);
     await process.initialize();

@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { constants, type FileHandle } from 'node:fs/promises';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { failureOf, MeshError } from '../base/errors.ts';
-import type { FileRange } from '../tasks/runner.ts';
-import { openInside } from './client-files.ts';
+import { failureOf, MeshError } from '../../base/errors.ts';
+import type { FileRange } from '../../tasks/runner.ts';
+import { openInside } from '../acp/client-files.ts';
 
 const CHUNK_BYTES = 1 << 20;
 

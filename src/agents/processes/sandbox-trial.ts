@@ -2,9 +2,9 @@
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { messageOf } from '../base/errors.ts';
-import { findProgram } from '../config/program.ts';
-import { type Enclosure, sandboxRules } from '../policy/sandbox-rules.ts';
+import { messageOf } from '../../base/errors.ts';
+import { findProgram } from '../../config/program.ts';
+import { type Enclosure, sandboxRules } from '../../policy/sandbox-rules.ts';
 import type { Child } from './child.ts';
 import { type Launch, startUnderBubblewrap, startUnderSeatbelt } from './start-process.ts';
 

@@ -1,7 +1,7 @@
 // A running agent, together with everything that it has started.
 import type { Readable, Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
-import { MeshError } from '../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
 import { activityOf, type ProcessTree, servesParent, signal } from './process-tree.ts';
 
 /** A process that waits on a dead disk or driver obeys no signal, and must not hold the node up for ever. */

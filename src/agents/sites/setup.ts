@@ -1,8 +1,8 @@
-import { MeshError } from '../base/errors.ts';
-import type { Child } from './child.ts';
-import { describeExit, Tail } from './exit.ts';
-import { readUntilMark } from './linger.ts';
-import { orAbort, type Turn } from './turn.ts';
+import { MeshError } from '../../base/errors.ts';
+import type { Child } from '../processes/child.ts';
+import { describeExit, Tail } from '../processes/exit.ts';
+import { readUntilMark } from '../processes/linger.ts';
+import { orAbort, type Turn } from '../turn.ts';
 
 /** Runs the project's `setup` in the agent's sandbox, if the slot needs it. */
 export async function runSetup(

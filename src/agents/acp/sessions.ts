@@ -1,10 +1,10 @@
 import type * as acp from '@agentclientprotocol/sdk';
-import { failureOf, MeshError } from '../base/errors.ts';
+import { failureOf, MeshError } from '../../base/errors.ts';
+import { newCredential } from '../tool-access.ts';
+import type { Turn } from '../turn.ts';
 import type { AcpProcess } from './acp-process.ts';
 import { type Models, modelsOf } from './models.ts';
 import { attachServers } from './session-servers.ts';
-import { newCredential } from './tool-access.ts';
-import type { Turn } from './turn.ts';
 
 export interface Session {
   id: string;

@@ -1,13 +1,13 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import * as acp from '@agentclientprotocol/sdk';
-import { MeshError, messageOf } from '../base/errors.ts';
-import { VERSION } from '../base/version.ts';
-import type { AgentConfig } from '../config/agents.ts';
-import type { VendorMethod } from '../config/presets.ts';
-import type { Limits } from '../config/schema.ts';
+import { MeshError, messageOf } from '../../base/errors.ts';
+import { VERSION } from '../../base/version.ts';
+import type { AgentConfig } from '../../config/agents.ts';
+import type { VendorMethod } from '../../config/presets.ts';
+import type { Limits } from '../../config/schema.ts';
+import type { Child } from '../processes/child.ts';
+import { describeExit, Tail } from '../processes/exit.ts';
 import { acpStream } from './acp-stream.ts';
-import type { Child } from './child.ts';
-import { describeExit, Tail } from './exit.ts';
 
 /** Whoever is prompting a session hears what the agent says and asks in it. */
 export interface Listener {

@@ -1,8 +1,8 @@
 import type { Readable, Writable } from 'node:stream';
 import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
-import { MeshError } from '../base/errors.ts';
-import type { Limits } from '../config/schema.ts';
-import { nestsDeeperThan } from '../net/http.ts';
+import { MeshError } from '../../base/errors.ts';
+import type { Limits } from '../../config/schema.ts';
+import { nestsDeeperThan } from '../../net/http.ts';
 
 const [NEWLINE, OPEN_BRACE] = [0x0a, 0x7b];
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { MeshError } from '../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
 import type { AcpProcess } from './acp-process.ts';
 
 export interface Models {

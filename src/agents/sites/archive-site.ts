@@ -2,12 +2,12 @@ import { createWriteStream } from 'node:fs';
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { failureOf, MeshError } from '../base/errors.ts';
-import type { Limits } from '../config/schema.ts';
-import type { Guard } from '../net/guard.ts';
-import type { TaskSpec } from '../tasks/spec.ts';
-import type { Task } from '../tasks/task.ts';
-import { namesIn, removeAll } from '../workspace/disk.ts';
+import { failureOf, MeshError } from '../../base/errors.ts';
+import type { Limits } from '../../config/schema.ts';
+import type { Guard } from '../../net/guard.ts';
+import type { TaskSpec } from '../../tasks/spec.ts';
+import type { Task } from '../../tasks/task.ts';
+import { namesIn, removeAll } from '../../workspace/disk.ts';
 import type { Site } from './site.ts';
 import type { HeldSlot } from './slots.ts';
 
@@ -38,7 +38,7 @@ export function archiveSite(
     launch: { project, readable: [], mounts: [], env: {} },
 
     async open(signal): Promise<string> {
-      const { unpackArchive } = await import('../workspace/archive.ts');
+      const { unpackArchive } = await import('../../workspace/archive.ts');
       const file = join(slot.state, 'in.tar.gz');
       try {
         const download = await guard.download(in_url, { maxBytes: limits.workspace_size, signal });
@@ -53,7 +53,7 @@ export function archiveSite(
 
     async close(succeeded, signal): ReturnType<Site['close']> {
       if (!out_url) return {};
-      const { packArchive } = await import('../workspace/archive.ts');
+      const { packArchive } = await import('../../workspace/archive.ts');
       const file = keptArchive(kept, task);
       await mkdir(kept, { recursive: true });
       await packArchive(slot.tree, file, limits).catch(async (error) => {

@@ -1,6 +1,6 @@
-import type { Task } from '../tasks/task.ts';
+import type { Task } from '../../tasks/task.ts';
+import type { Warm } from '../processes/warm.ts';
 import type { Slots } from './slots.ts';
-import type { Warm } from './warm.ts';
 
 /** Slots that `--keep` holds for a conversation, with whatever still runs in them. */
 export class Keeper {

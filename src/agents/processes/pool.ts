@@ -1,9 +1,9 @@
 import { EventEmitter, once } from 'node:events';
-import type { AgentConfig } from '../config/agents.ts';
-import type { ConfigFile } from '../config/schema.ts';
+import type { AgentConfig } from '../../config/agents.ts';
+import type { ConfigFile } from '../../config/schema.ts';
+import type { Site } from '../sites/site.ts';
 import type { Child } from './child.ts';
 import type { Launcher, SpawnOptions } from './launcher.ts';
-import type { Site } from './site.ts';
 import { Warm } from './warm.ts';
 
 /** The node's agent processes: at most `pool.max_processes`, kept warm until idle or crowded out. */

@@ -6,8 +6,8 @@ import { isAbsolute, join, relative, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import type { ReadTextFileRequest, ReadTextFileResponse, WriteTextFileRequest } from '@agentclientprotocol/sdk';
-import { errnoOf, MeshError } from '../base/errors.ts';
-import { inspectDisk, isWithin, realPath } from '../policy/paths.ts';
+import { errnoOf, MeshError } from '../../base/errors.ts';
+import { inspectDisk, isWithin, realPath } from '../../policy/paths.ts';
 
 const { O_CREAT, O_DIRECTORY, O_NOCTTY, O_NOFOLLOW, O_NONBLOCK, O_RDONLY, O_WRONLY } = constants;
 const LINUX = process.platform === 'linux';

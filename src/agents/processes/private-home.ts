@@ -11,10 +11,10 @@ import {
   symlinkSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../base/errors.ts';
-import type { Log } from '../base/log.ts';
-import type { Preset } from '../config/presets.ts';
-import { URL_WITH_PASSWORD } from '../policy/environment.ts';
+import { messageOf } from '../../base/errors.ts';
+import type { Log } from '../../base/log.ts';
+import type { Preset } from '../../config/presets.ts';
+import { URL_WITH_PASSWORD } from '../../policy/environment.ts';
 import { atGuardedPath, ensureDirectory, replaceFile } from './guarded-directory.ts';
 import { syncLogin } from './shared-login.ts';
 

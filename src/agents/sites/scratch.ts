@@ -1,6 +1,6 @@
 import { mkdirSync, rmdirSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { pacer } from '../workspace/disk.ts';
+import { pacer } from '../../workspace/disk.ts';
 
 /** Conversations' scratch directories. A process that ends may leave thousands, so empty ones go a few at a time. */
 export class Scratch {

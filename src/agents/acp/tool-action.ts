@@ -4,8 +4,8 @@ import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
 import { parse } from 'unbash';
 import * as z from 'zod';
-import { MESH_SERVER, MESH_TOOLS } from '../config/mesh-tools.ts';
-import { type Action, MAX_COMMAND } from '../policy/action.ts';
+import { MESH_SERVER, MESH_TOOLS } from '../../config/mesh-tools.ts';
+import { type Action, MAX_COMMAND } from '../../policy/action.ts';
 
 export interface ToolDescription {
   action: Action;

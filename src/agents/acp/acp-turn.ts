@@ -1,13 +1,13 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { MeshError } from '../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
+import { attachmentBlocks, type PlacedFile } from '../attachments.ts';
+import type { Running } from '../processes/warm.ts';
+import { findAutoloads, workspaceInstructions } from '../processes/workspace-settings.ts';
+import { LONGEST_TIMER_MS, orAbort, type Turn } from '../turn.ts';
 import { TurnListener } from './acp-listener.ts';
 import type { AcpProcess } from './acp-process.ts';
-import { attachmentBlocks, type PlacedFile } from './attachments.ts';
 import { setModel } from './models.ts';
 import type { Session } from './sessions.ts';
-import { LONGEST_TIMER_MS, orAbort, type Turn } from './turn.ts';
-import type { Running } from './warm.ts';
-import { findAutoloads, workspaceInstructions } from './workspace-settings.ts';
 
 // Real agents stop within 60 ms. The wait lets them save the conversation before their process is ended.
 const CANCEL_GRACE_MS = 1000;

@@ -1,11 +1,11 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import type * as acp from '@agentclientprotocol/sdk';
 import * as z from 'zod';
+import { fileIn } from '../reply-file.ts';
+import type { Turn } from '../turn.ts';
 import type { Listener } from './acp-process.ts';
 import { readTextFile, writeTextFile } from './client-files.ts';
-import { fileIn } from './reply-file.ts';
 import { describeToolCall, mergeToolCall, type ToolDescription } from './tool-action.ts';
-import type { Turn } from './turn.ts';
 
 const INPUT_WAIT_MS = 500;
 // Every read of the task lists them all.

@@ -1,13 +1,13 @@
 import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { failureOf, MeshError } from '../base/errors.ts';
-import type { ProjectConfig } from '../config/schema.ts';
-import { receivedOf } from '../tasks/received.ts';
-import type { Task } from '../tasks/task.ts';
-import { readJson, replaceFile } from '../workspace/disk.ts';
-import type { ExecutorTrees } from '../workspace/executor.ts';
-import { writtenSince } from '../workspace/slot-files.ts';
+import { failureOf, MeshError } from '../../base/errors.ts';
+import type { ProjectConfig } from '../../config/schema.ts';
+import { receivedOf } from '../../tasks/received.ts';
+import type { Task } from '../../tasks/task.ts';
+import { readJson, replaceFile } from '../../workspace/disk.ts';
+import type { ExecutorTrees } from '../../workspace/executor.ts';
+import { writtenSince } from '../../workspace/slot-files.ts';
 import type { Site } from './site.ts';
 import type { HeldSlot } from './slots.ts';
 

@@ -3,10 +3,10 @@ import { EventEmitter, once } from 'node:events';
 import { existsSync, mkdirSync, readFileSync, rmSync, utimesSync } from 'node:fs';
 import { mkdir, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { writeDurably } from '../store/state-file.ts';
-import { removeAll } from '../workspace/disk.ts';
-import { bytesOf } from '../workspace/paths.ts';
-import type { Pool } from './pool.ts';
+import { writeDurably } from '../../store/state-file.ts';
+import { removeAll } from '../../workspace/disk.ts';
+import { bytesOf } from '../../workspace/paths.ts';
+import type { Pool } from '../processes/pool.ts';
 
 export interface SlotRequest {
   /** Shared by the slots of one agent and project. */

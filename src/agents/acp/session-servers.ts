@@ -1,5 +1,5 @@
 import type { McpServer } from '@agentclientprotocol/sdk';
-import { failureOf } from '../base/errors.ts';
+import { failureOf } from '../../base/errors.ts';
 import type { AcpProcess } from './acp-process.ts';
 
 /** Gives a session its HTTP servers a second way, if its agent ignores those in `session/new`. */

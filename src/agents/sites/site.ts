@@ -1,6 +1,6 @@
-import type { Ending } from '../tasks/event.ts';
-import type { Workbench } from '../tasks/subtasks.ts';
-import type { SpawnOptions } from './launcher.ts';
+import type { Ending } from '../../tasks/event.ts';
+import type { Workbench } from '../../tasks/subtasks.ts';
+import type { SpawnOptions } from '../processes/launcher.ts';
 
 /** Where a task runs, and how its files get there and away. */
 export interface Site {
