@@ -7,5 +7,5 @@ if (isMainThread) register(import.meta.url);
 export async function load(url, context, next) {
   const loaded = await next(url, context);
   if (loaded.format !== 'module') return loaded;
-  return { ...loaded, source: String(loaded.source).replace('LINK_VERSION = ', 'LINK_VERSION = 1 + ') };
+  return { ...loaded, source: String(loaded.source).replace(/LINK_VERSION\s*=/, '$& 1 + ') };
 }

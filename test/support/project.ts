@@ -18,6 +18,8 @@ export function makeProject(files, name = 'app') {
     },
   };
   project.git('init', '-b', 'main');
+  // A commit of many files would start one in the background.
+  project.git('config', 'gc.auto', '0');
   project.git('config', 'user.name', 'Test');
   project.git('config', 'user.email', 'test@example.invalid');
   for (const [path, text] of Object.entries(files)) project.write(path, text);
