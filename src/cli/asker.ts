@@ -1,4 +1,5 @@
 import { createInterface } from 'node:readline/promises';
+import { setTimeout as pause } from 'node:timers/promises';
 import { messageOf } from '../base/errors.ts';
 import type { Answer } from '../tasks/event.ts';
 import type { ApprovalView } from '../tasks/view.ts';
@@ -7,6 +8,9 @@ import { describeApproval, howToAnswer } from './report.ts';
 import { say } from './terminal.ts';
 
 type Decision = Omit<Answer, 'approval'>;
+
+// What was typed before a request could be read is no answer to it.
+const SETTLE_MS = 500;
 
 const ANSWERS = new Map<string, Decision>([
   ['y', { allow: true }],
@@ -49,7 +53,11 @@ export class Asker {
     // The terminal keeps its own line editing, so that Ctrl-C still cancels the task.
     const lines = createInterface({ input: process.stdin, output: process.stderr, terminal: false, signal });
     const question =
-      choices.length > 0 ? 'A number, or [n]o: ' : 'Allow? [y]es, [n]o, for the [t]ask, or the [r]est as auto: ';
+      choices.length > 0
+        ? 'A number to allow it, or [n]o: '
+        : 'Allow? [y]es, [n]o, for the [t]ask, or the [r]est as auto: ';
+    // Lines that come while no question is open are dropped.
+    await pause(SETTLE_MS, undefined, { signal });
     for (;;) {
       const typed = (await lines.question(question, { signal })).trim().toLowerCase();
       const decision = choices.length > 0 && /^\d+$/.test(typed) ? { allow: true, choice: typed } : ANSWERS.get(typed);

@@ -82,12 +82,12 @@ export class Follower {
       case 'tool':
         if (event.status === 'failed') this.#say(`  failed: ${oneLine(event.title)}`, 'yellow');
         else if (event.title && this.#tools.get(event.id) !== event.title)
-          this.#say(`  ${event.kind}: ${oneLine(event.title)}`, 'dim');
+          this.#say(`  ${oneLine(event.kind)}: ${oneLine(event.title)}`, 'dim');
         this.#tools.set(event.id, event.title);
         return;
       case 'decision':
         this.#say(
-          `  ${event.allowed ? 'allowed' : 'denied'}: ${oneLine(event.title)} (${event.reason})`,
+          `  ${event.allowed ? 'allowed' : 'denied'}: ${oneLine(event.title)} (${oneLine(event.reason)})`,
           event.allowed ? 'dim' : 'yellow',
         );
     }

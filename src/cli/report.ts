@@ -1,6 +1,6 @@
 // How tasks, changes and approvals read to a person.
 import type { ApprovalView, TaskView } from '../tasks/view.ts';
-import { counted, oneLine, shortId, sized } from './terminal.ts';
+import { counted, exact, oneLine, shortId, sized } from './terminal.ts';
 
 const MOST_FILES_LISTED = 30;
 const LETTERS = { added: 'A', modified: 'M', deleted: 'D' };
@@ -52,7 +52,7 @@ export function describeOutputs({ id, node, outputs, kept }: TaskView, most: num
 }
 
 export function describeDenials({ denied }: Pick<TaskView, 'denied'>): string[] {
-  return some(denied.map(({ title, reason }) => `Denied: ${oneLine(title)} (${reason})`));
+  return some(denied.map(({ title, reason }) => `Denied: ${oneLine(title)} (${oneLine(reason)})`));
 }
 
 export function describeApproval(approval: ApprovalView): string {
@@ -60,7 +60,7 @@ export function describeApproval(approval: ApprovalView): string {
   const body = detail === title ? [] : detail.trimEnd().split('\n');
   return [
     `${addressOf(approval)} needs approval ${id} (${oneLine(reason)}): ${oneLine(title)}`,
-    ...body.map((line) => `  | ${line}`),
+    ...body.map((line) => `  | ${exact(line)}`),
     ...choices.map((choice, index) => `  ${index + 1}. ${oneLine(choice)}`),
   ].join('\n');
 }

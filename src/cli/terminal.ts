@@ -4,20 +4,28 @@ import type { Readable } from 'node:stream';
 import { stripVTControlCharacters, styleText } from 'node:util';
 
 const CONTROLS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
-const escaped = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+// Joiners and the emoji selector are left where scripts and emoji need them, which is never after ASCII.
+const SHAPELESS = /(?!(?<=\P{ASCII})(?:\u200c|\u200d|\ufe0f))[\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu;
+const escaped = (character: string): string =>
+  character.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
 /** For a reply: colours and other escape sequences are dropped. */
 export function plain(text: string): string {
   return stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t\r]/gu, '');
 }
 
-/** For what a person must judge: nothing is hidden, and control characters are spelled out. */
+/** Control characters are spelled out. */
 export function visible(text: string): string {
   return text.replace(CONTROLS, escaped);
 }
 
+/** For what a person must judge: so are the characters that have no shape. */
+export function exact(text: string): string {
+  return visible(text.replace(SHAPELESS, escaped));
+}
+
 export function oneLine(text: string): string {
-  return visible(text).replace(/[\n\t]/g, escaped);
+  return exact(text).replace(/[\n\t]/g, escaped);
 }
 
 export type Tone = 'dim' | 'green' | 'yellow' | 'red';

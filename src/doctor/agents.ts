@@ -27,8 +27,10 @@ export function inspectAgent(agent: AgentConfig): Problem[] {
   const { name, command, env, working_dir } = agent;
   try {
     programOf({ agent, command }, { ...process.env, ...env });
-    if (!working_dir || existsSync(working_dir)) return [];
-    return [warning(`agent_files:${name}`, `Create ${working_dir}, or correct agents.${name}.working_dir.`)];
+    if (!working_dir || existsSync(`${working_dir}/`)) return [];
+    return [
+      warning(`agent_files:${name}`, `Create the directory ${working_dir}, or correct agents.${name}.working_dir.`),
+    ];
   } catch (error) {
     return [warning(`agent_files:${name}`, messageOf(error))];
   }

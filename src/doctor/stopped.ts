@@ -7,12 +7,14 @@ import { Guard } from '../net/guard.ts';
 import { Checkup } from './checkup.ts';
 import { type ConfigSource, checkedConfig, configNotices } from './config.ts';
 import { checkGit, checkMdns, checkPort } from './machine.ts';
+import { checkStored } from './stored.ts';
 
 /** The checkup of a home whose node is down. It opens no database, so a node may start meanwhile. */
 export async function examineStopped(home: string, source: ConfigSource): Promise<Problem[]> {
   const secrets = new Secrets();
   const log = createLog(secrets, () => undefined);
   const health = new Health(log);
+  for (const problem of await checkStored(home)) health.report(problem);
   try {
     const config = checkedConfig(source);
     const { agents, security, mesh } = config;

@@ -92,6 +92,15 @@ test('a service that could not start is not installed, until service.env has the
   assert.equal((await node.api('/api/tokens')).operator, token);
 });
 
+test('`doctor` and `up` in a shell that lacks a variable find it in service.env', async () => {
+  const token = 'an-operator-token-from-the-file';
+  const { node } = machine('linux', { security: { auth_token: '${OPERATOR}' } });
+  appendFileSync(join(node.home, 'service.env'), `OPERATOR=${token}\n`);
+  assert.ok(!(await node.cli(['doctor'])).stdout.includes('OPERATOR'));
+  await node.start();
+  assert.equal((await node.json(['token', '--operator'])).token, token);
+});
+
 test('a running node is left alone, and a refusal to linger comes with its fix', async () => {
   const { node, called } = machine('linux', {}, { REFUSE: 'enable-linger' });
   await node.start();

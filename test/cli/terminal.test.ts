@@ -4,7 +4,7 @@ import widthOf from 'string-width';
 import { didYouMean } from '../../src/base/suggest.ts';
 import { shellWord } from '../../src/base/text.ts';
 import { layOut } from '../../src/cli/table.ts';
-import { launch, PROGRAM, scripted, startNode, TestNode } from '../support/nodes.ts';
+import { launch, PROGRAM, script, scripted, startNode, TestNode } from '../support/nodes.ts';
 import { succeeds, test, until } from '../support/suite.ts';
 
 const needs = { 'util-linux script': succeeds('script', '--version') };
@@ -58,6 +58,25 @@ test(
     assert.equal(Math.max(...coloured.split('\r\n').map((line) => widthOf(line))), 50);
     assert.ok(!(await atTerminal(node, ['agents'], { NO_COLOR: '1' }).done).stdout.includes('\x1b'));
     assert.equal((await node.cli(['agents'])).stdout, `ADDRESS  STATE  DESCRIPTION\nbot@a    here   ${description}\n`);
+  },
+  { needs },
+);
+
+test(
+  'a "y" typed before a request is shown allows nothing, and the request hides no character and forges no line',
+  async () => {
+    const node = await startNode('a', { agents: { bot: scripted() } });
+    const call = { sessionUpdate: 'tool_call', toolCallId: '1', kind: 'x\nApplied', title: 't' };
+    const gate = node.signal('gate');
+    const prompt = script({ update: call }, { wait: gate.path }, { ask: 'sudo rm a\u200bb\u{e0041}' });
+    const terminal = atTerminal(node, ['run', 'bot', prompt]);
+    await until('the tool call', () => terminal.stdout.includes('x\\u000aApplied: t'));
+    terminal.child.stdin.write('y\n');
+    await until('its echo', () => terminal.stdout.endsWith('y\r\n'));
+    gate.raise();
+    await until('the question', () => terminal.stdout.includes('Allow?'));
+    terminal.child.stdin.write('n\n');
+    assert.match((await terminal.done).stdout, /sudo rm a\\u200bb\\udb40\\udc41.*\[no\]/s);
   },
   { needs },
 );

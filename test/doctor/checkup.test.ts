@@ -40,6 +40,17 @@ test('with the node down, doctor tries the port, the seeds and each agent, and l
   assert.deepEqual(left, ['config.yaml']);
 });
 
+test('doctor names each damaged file that would keep the node from starting, and a working_dir that is a file', async () => {
+  const node = await startNode('a', { agents: { bot: scripted({ working_dir: PROGRAM }) } });
+  await node.kill();
+  assert.equal(messageOf(await node.json(['doctor']), 'damaged'), undefined);
+  const names = ['tasks.db', 'operator.json', 'sign-ins.json', 'identity.pem'];
+  for (const name of names) writeFileSync(join(node.home, name), 'rubbish');
+  const found = JSON.parse((await node.cli(['doctor', '--json'])).stdout);
+  for (const name of names) assert.match(messageOf(found, `damaged:${name}`), /Restore it from a backup/);
+  assert.match(messageOf(found, 'agent_files:bot'), /^Create the directory/);
+});
+
 test('doctor names a bad config, a missing git and a missing sandbox', async () => {
   const node = new TestNode('a', {}, { env: { PATH: tempDir() } });
   const bare = await node.json(['doctor']);

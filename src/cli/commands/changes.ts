@@ -6,7 +6,7 @@ import type { TaskView } from '../../tasks/view.ts';
 import { type Client, taskPath } from '../client.ts';
 import { EXIT, exitCodeOf, type Invocation } from '../command.ts';
 import { describeChanges, some } from '../report.ts';
-import { oneLine, print, printJson, say, shortId, visible } from '../terminal.ts';
+import { exact, oneLine, print, printJson, say, shortId } from '../terminal.ts';
 
 /** Returns the task as it then stands. Changes that must wait are no error, but they set the exit code. */
 export async function tryToApply(client: Client, name: string, request: ApplyRequest): Promise<TaskView> {
@@ -45,5 +45,5 @@ export async function diff({ client, args, json }: Invocation): Promise<void> {
   if (json) return printJson({ diff: await text(patch) });
   // A pipe gets the exact bytes, which `git apply` needs.
   if (!process.stdout.isTTY) return pipeline(patch, process.stdout, { end: false });
-  for await (const chunk of patch.setEncoding('utf8')) process.stdout.write(visible(chunk.replaceAll('\r\n', '\n')));
+  for await (const chunk of patch.setEncoding('utf8')) process.stdout.write(exact(chunk.replaceAll('\r\n', '\n')));
 }

@@ -3,6 +3,7 @@ import { failureOf } from '../../base/errors.ts';
 import { type Problem, warning } from '../../base/health.ts';
 import type { Status } from '../../doors/operator/node-routes.ts';
 import { EXIT, type Invocation } from '../command.ts';
+import { loadServiceVariables } from '../service/variables.ts';
 import { printProblems, withThisVersion } from '../status.ts';
 import { print, say } from '../terminal.ts';
 import type { UpOptions } from './up.ts';
@@ -20,6 +21,7 @@ async function examine({ client, home, options }: Invocation<UpOptions>): Promis
     if (code === 'timeout') return { node: 'not answering', problems: [warning('frozen', message)] };
     if (code !== 'node_down') throw error;
   }
+  loadServiceVariables(home);
   const { examineStopped } = await import('../../doctor/stopped.ts');
   const source = { path: resolve(options.config ?? home.config), required: options.config !== undefined };
   return { node: 'down', problems: await examineStopped(home.directory, source) };

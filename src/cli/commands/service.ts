@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../../base/errors.ts';
 import { findHome, type Home } from '../../config/home.ts';
@@ -9,6 +9,7 @@ import type { Service } from '../service/definition.ts';
 import { describeLack, serviceEnvironment } from '../service/environment.ts';
 import { launchdService } from '../service/launchd.ts';
 import { systemdService } from '../service/systemd.ts';
+import { variablesFile } from '../service/variables.ts';
 import { print, say } from '../terminal.ts';
 import type { UpOptions } from './up.ts';
 
@@ -25,7 +26,7 @@ function serviceOf({ directory }: Home): Service {
 
 export async function install({ home, client, options, show }: Invocation<UpOptions>): Promise<void> {
   const service = serviceOf(home);
-  const [envFile, configFile] = [join(home.directory, 'service.env'), options.config && resolve(options.config)];
+  const [envFile, configFile] = [variablesFile(home), options.config && resolve(options.config)];
   mkdirSync(home.directory, { recursive: true, mode: 0o700 });
   const { config, carried, lacking } = serviceEnvironment(configFile || home.config, Boolean(configFile), envFile);
   const node = [process.execPath, `--env-file=${envFile}`, realpathSync(process.argv[1] ?? '')];

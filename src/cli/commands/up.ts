@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { isatty } from 'node:tty';
 import { type Failure, failureOf, MeshError } from '../../base/errors.ts';
 import type { Invocation } from '../command.ts';
+import { loadServiceVariables } from '../service/variables.ts';
 import { say } from '../terminal.ts';
 import { status } from './node.ts';
 
@@ -33,6 +34,7 @@ export async function up(invocation: Invocation<UpOptions>): Promise<void> {
   const { home, options } = invocation;
   if (options.detach) return startDetached(invocation).then(() => status(invocation));
 
+  loadServiceVariables(home);
   const { startNode } = await import('../../node/node.ts');
   const tellParent = (message: object): Promise<unknown> =>
     new Promise((sent) => (process.send ? process.send(message, sent) : sent(undefined)));
