@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
@@ -37,6 +38,7 @@ export interface ReloadParts {
 export class Reloader {
   operatorToken: string;
   #lastRead: string;
+  #hadFile = false;
   #latest: Promise<unknown> = Promise.resolve();
 
   constructor(private readonly parts: ReloadParts) {
@@ -47,9 +49,9 @@ export class Reloader {
 
   /** Reports a file that is bad, or that has not been reloaded. */
   inspect(): void {
-    const { source, health } = this.parts;
+    const { health } = this.parts;
     try {
-      if (JSON.stringify(checkedConfig(source)) === this.#lastRead) health.clear('config_file');
+      if (JSON.stringify(this.#read()) === this.#lastRead) health.clear('config_file');
       else health.report(notice('config_file', 'The config, or what is on PATH, has changed. Run `a2a-mesh reload`.'));
     } catch (error) {
       this.#reportBad(error);
@@ -64,10 +66,10 @@ export class Reloader {
   }
 
   async #reload(work: Work, mesh: Mesh): Promise<void> {
-    const { source, config, health, log } = this.parts;
+    const { config, health, log } = this.parts;
     let next: Config;
     try {
-      next = checkedConfig(source);
+      next = this.#read();
       const token = this.#tokenIn(next);
       if ([mesh.token, config.webhook.token, config.webhook.secret].includes(token))
         throw new MeshError('bad_config', "security.auth_token must differ from the mesh's and the webhook's tokens.");
@@ -85,13 +87,20 @@ export class Reloader {
     log.info({ agents: next.agents.map(({ name }) => name) }, 'reloaded');
   }
 
+  /** A file that has gone must not pass for an empty one, which would drop every agent and rule. */
+  #read(): Config {
+    const { path, required } = this.parts.source;
+    return checkedConfig({ path, required: required || this.#hadFile });
+  }
+
   #tokenIn({ security }: Config): string {
     const [path, schema] = [join(this.parts.home, 'operator.json'), z.object({ token: z.string().min(24) })];
     return security.auth_token ?? openStateFile(path, 1, schema, () => ({ token: newToken() })).data.token;
   }
 
   #note(config: Config): void {
-    const { secrets, health } = this.parts;
+    const { source, secrets, health } = this.parts;
+    this.#hadFile = existsSync(source.path);
     secrets.add(this.operatorToken);
     for (const { env } of [process, ...config.agents, ...Object.values(config.projects)]) secrets.addFrom(env);
     for (const problem of configNotices(config)) health.report(problem);

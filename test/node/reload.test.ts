@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { tempDir, test, until } from '../support/suite.ts';
@@ -68,6 +68,13 @@ test('a reload changes rules, projects, heartbeats and the operator token', asyn
   assert.match((await problem(node, 'restart')).message, /limits\.subtasks/);
   await node.cli(['tell', 'bot', 'wake up']);
   await until('a beat', async () => (await node.api('/api/heartbeats'))[0].last_beat?.state === 'completed');
+});
+
+test('a config file that has gone is not taken for an empty one', async () => {
+  const node = await startNode('a', { agents: { bot: scripted() } });
+  rmSync(join(node.home, 'config.yaml'));
+  await assert.rejects(node.api('/api/reload', {}), /Cannot read .*config\.yaml.*keeps its old config/);
+  assert.equal((await node.run('bot', 'hi')).state, 'completed');
 });
 
 test('a bad config leaves the old one running, and status says so until it is mended', async () => {

@@ -40,9 +40,10 @@ export function serviceEnvironment(configFile: string, required: boolean, envFil
   try {
     loadConfig(configFile, required, had);
   } catch {
+    const named = lacking.filter((name) => config.variables.includes(name));
     throw new MeshError(
       'bad_config',
-      `The node could not start, so nothing was installed. ${describeLack(lacking, envFile)}`,
+      `The node could not start, so nothing was installed. ${describeLack(named, envFile)}`,
     );
   }
   return { config, carried, lacking };
