@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
-import { PROGRAM, startNode } from '../../test/support/nodes.ts';
+import { PROGRAM, startMesh, startNode } from '../../test/support/nodes.ts';
+import { defer, until } from '../../test/support/suite.ts';
 import { callerOf, compare, INSTANT, medianTimeOf, memoryOf, startBridges, startProduct, timeOf } from './rig.ts';
 
 const rate = (caller, count) => async () => count / ((await timeOf(() => caller.flood(count))) / 1000);
@@ -111,4 +112,29 @@ export async function history() {
   );
   await row('list', ({ node }) => medianTimeOf(100, () => node.api('/api/tasks?limit=20')));
   await row('ListTasks', ({ call }) => medianTimeOf(50, () => call('ListTasks', {})));
+}
+
+/** Twenty readers that never read, each 50 MB behind, beside a pair of nodes whose same reply nobody streams. */
+export async function stalls() {
+  const start = async (readers) => {
+    const loud = { mode: 'command', command: 'sh', args: ['-c'] };
+    const [node] = await startMesh({ near: {}, far: { agents: { bot: INSTANT, loud } } });
+    const { id } = await node.submit('loud', 'seq -f %099g 500000');
+    for (let count = 0; count < readers; count++) {
+      const stream = await node.client.open(`/api/tasks/${id}/events`);
+      defer(() => stream.destroy());
+    }
+    await until('the reply', async () => (await node.api('/api/tasks'))[0].state === 'completed', 60_000);
+    return node;
+  };
+  const [stalled, calm] = [await start(20), await start(0)];
+  const row = (name, unit, measure) =>
+    compare(
+      `${name} with 20 stalled readers`,
+      { target: '<= 1.5', unit },
+      () => measure(stalled),
+      () => measure(calm),
+    );
+  await row('memory', 'MiB', memoryOf);
+  await row('another task', 'ms', (node) => medianTimeOf(200, () => node.run('bot', 'hello')));
 }

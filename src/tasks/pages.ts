@@ -2,8 +2,8 @@ import type { Database } from '../store/database.ts';
 import type { Entry } from './event.ts';
 
 // A page bounds what one reader holds in memory, and the size of one message on a link.
-const PAGE_CHARS = 1 << 20;
-const ROWS_AT_ONCE = 32;
+const PAGE_CHARS = 1 << 17;
+const ROWS_AT_ONCE = 8;
 
 /** The stored events of the task in `row`, after number `after` and up to `last`. */
 export function readPage(database: Database, row: number, after: number, last: number): Entry[] {
