@@ -29,7 +29,7 @@ export async function newPage(options = {}) {
 /** A page that is signed in to `node`, at `place`. */
 export async function dashboardOf(node, place = '', options = {}) {
   const page = await newPage(options);
-  await page.goto((await node.api('/api/sign-in-codes', {})).url);
+  await page.goto((await node.api('/api/sign-in-codes', {})).launch_url);
   await page.getByRole('heading', { name: 'Machines' }).waitFor();
   await page.goto(`${node.url}/#/${place}`);
   return page;

@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer, request } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { LIVES, SIGN_IN_ROUTE, SignIns } from '../../src/doors/operator/sign-ins.ts';
 import { Gate } from '../../src/net/gate.ts';
-import { OPERATOR_TOKEN, startNode } from '../support/nodes.ts';
-import { defer, tempDir, test } from '../support/suite.ts';
+import { launch, OPERATOR_TOKEN, startNode } from '../support/nodes.ts';
+import { defer, tempDir, test, until } from '../support/suite.ts';
 import { card, inBrowser, newPage, press, sees } from './browser.ts';
 
 async function ask(node, line, bearer, headers = {}) {
@@ -153,6 +153,27 @@ test(
     await assert.rejects(page.evaluate(call), /Failed to fetch/);
   },
   inBrowser,
+);
+
+test(
+  "the link that open gives a browser, which ps shows, signs in only the node's user",
+  async () => {
+    const a = await startNode('a');
+    const [browser, seen] = [join(a.userHome, 'browser'), join(a.userHome, 'seen')];
+    writeFileSync(browser, `#!/bin/sh\necho "$1" > ${seen}.new && mv ${seen}.new ${seen}\n`, { mode: 0o755 });
+    const printed = (await a.cli(['open'], { env: { ...a.env, BROWSER: browser } })).stdout;
+    await until('the browser', () => existsSync(seen));
+    const codeIn = (link) => link.trim().split('#code=')[1];
+    const asNobody = async (link) => {
+      const call = `fetch('${a.url}${SIGN_IN_ROUTE}', { method: 'POST', headers: { authorization: 'Bearer ${codeIn(link)}' } })`;
+      const script = `process.setuid(65534); ${call}.then(({ status }) => console.log(status))`;
+      return Number((await launch([process.execPath, '-e', script]).done).stdout);
+    };
+    const launched = readFileSync(seen, 'utf8');
+    assert.deepEqual([await asNobody(launched), await asNobody(printed)], [403, 200]);
+    assert.equal((await ask(a, `POST ${SIGN_IN_ROUTE}`, codeIn(launched))).status, 200);
+  },
+  { needs: { 'root on Linux': process.platform === 'linux' && process.getuid() === 0 } },
 );
 
 test.run();

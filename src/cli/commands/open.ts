@@ -37,6 +37,6 @@ export async function open(invocation: Invocation<UpOptions & { qr?: boolean; si
     if (options.qr) say(renderUnicodeCompact(url, { border: 2 }));
     say('This link signs one browser in, within 2 minutes:');
     print(url);
-    if (!options.qr) launchBrowser(url);
+    if (!options.qr) launchBrowser(links.launch_url);
   });
 }

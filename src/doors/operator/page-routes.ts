@@ -3,7 +3,8 @@ import { readFile } from 'node:fs/promises';
 import { MeshError, messageOf } from '../../base/errors.ts';
 import { bearerOf } from '../../net/gate.ts';
 import type { Call, Route } from '../../net/router.ts';
-import { checkSite } from '../../net/site.ts';
+import { checkSite, namesPublicOrigin } from '../../net/site.ts';
+import { comesFromOwnUser } from '../../net/socket-owner.ts';
 import { LIVES, SIGN_IN_ROUTE, type SignIns } from './sign-ins.ts';
 
 export interface PageParts {
@@ -14,10 +15,12 @@ export interface PageParts {
   loopbackOrigin(): string;
 }
 
-/** Each link holds the same code, which works once. */
 export interface SignInLinks {
+  /** This and `public_urls` hold the same code, which works once. */
   url: string;
   public_urls: string[];
+  /** For a browser's command line, which `ps` shows to everyone. On Linux it works only for the node's user. */
+  launch_url: string;
   expires_at: string;
 }
 
@@ -57,11 +60,23 @@ export function pageRoutes({ signIns, pageFiles, publicOrigins, loopbackOrigin }
   const links = (): SignInLinks => {
     const code = signIns.issueCode();
     // A browser never sends the fragment, so no proxy logs the code.
-    const linkTo = (origin: string): string => `${origin}/#code=${code}`;
+    const linkTo = (origin: string, secret = code): string => `${origin}/#code=${secret}`;
     const expires_at = new Date(Date.now() + LIVES.code).toISOString();
-    return { url: linkTo(loopbackOrigin()), public_urls: publicOrigins.map(linkTo), expires_at };
+    return {
+      url: linkTo(loopbackOrigin()),
+      public_urls: publicOrigins.map((origin) => linkTo(origin)),
+      launch_url: linkTo(loopbackOrigin(), process.platform === 'linux' ? signIns.issueCode(true) : code),
+      expires_at,
+    };
   };
-  const swap = ({ request }: Call): object => ({ token: signIns.swap(bearerOf(request)) });
+  const swap = ({ request }: Call): object => {
+    const code = bearerOf(request);
+    if (signIns.isExposed(code) && (namesPublicOrigin(request, publicOrigins) || !comesFromOwnUser(request.socket))) {
+      const cause = "This link works only in a browser that the node's own user runs";
+      throw new MeshError('forbidden', `${cause}. Use the link that \`a2a-mesh open\` printed.`);
+    }
+    return { token: signIns.swap(code) };
+  };
 
   const plane = 'operator';
   return [

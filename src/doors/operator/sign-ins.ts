@@ -22,7 +22,7 @@ type Stored = z.infer<typeof fileSchema>;
 
 /** The dashboard's one-time codes, and the sign-ins that they are swapped for. Sign-ins outlast a restart. */
 export class SignIns {
-  readonly #codes = new Map<string, number>();
+  readonly #codes = new Map<string, { ends: number; isExposed: boolean }>();
   readonly #file: { data: Stored; write(): void };
 
   constructor(
@@ -33,16 +33,21 @@ export class SignIns {
     this.#file = openStateFile(path, 1, fileSchema, () => ({ signIns: {} }));
   }
 
-  issueCode(): string {
-    for (const [digest, ends] of this.#codes) if (ends <= this.now()) this.#codes.delete(digest);
+  /** An exposed code is one that other users of the machine may see. */
+  issueCode(isExposed = false): string {
+    for (const [digest, { ends }] of this.#codes) if (ends <= this.now()) this.#codes.delete(digest);
     const code = newToken();
-    this.#codes.set(this.#digest(code), this.now() + LIVES.code);
+    this.#codes.set(this.#digest(code), { ends: this.now() + LIVES.code, isExposed });
     return code;
+  }
+
+  isExposed(code: string): boolean {
+    return this.#codes.get(this.#digest(code))?.isExposed ?? false;
   }
 
   /** Whether `bearer` is a code or a sign-in that opens `route`. */
   admits(bearer: string, route = ''): boolean {
-    if (route === SIGN_IN_ROUTE) return (this.#codes.get(this.#digest(bearer)) ?? 0) > this.now();
+    if (route === SIGN_IN_ROUTE) return (this.#codes.get(this.#digest(bearer))?.ends ?? 0) > this.now();
     if (!this.renew(bearer)) return false;
     if (OPEN_TO_PAGES.has(route)) return true;
     throw new MeshError('forbidden', 'A dashboard sign-in cannot do this. Use the command line on the node.');
