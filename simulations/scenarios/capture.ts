@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { decodeInvite } from '../../src/mesh/invite-code.ts';
+import { decodeInvite } from '../../src/mesh/joining/invite-code.ts';
 import { launch, OPERATOR_TOKEN } from '../../test/support/nodes.ts';
 import { makeProject } from '../../test/support/project.ts';
 import { tempDir, until } from '../../test/support/suite.ts';

@@ -5,7 +5,7 @@ import { createServer, isIPv4 } from 'node:net';
 import { errnoOf, messageOf } from '../base/errors.ts';
 import { notice, type Problem, warning } from '../base/health.ts';
 import type { Config } from '../config/load.ts';
-import { localHosts } from '../mesh/addresses.ts';
+import { localHosts } from '../mesh/members/addresses.ts';
 import { isLoopback } from '../net/ip.ts';
 import { gitMinorVersion } from '../workspace/git.ts';
 

@@ -1,9 +1,9 @@
 import { errnoOf, messageOf } from '../base/errors.ts';
 import { notice, type Problem } from '../base/health.ts';
-import { splitAddress } from '../mesh/addresses.ts';
-import { storedMembers } from '../mesh/mesh-file.ts';
-import { readRecord } from '../mesh/record.ts';
-import { addressesOf } from '../mesh/roster.ts';
+import { splitAddress } from '../mesh/members/addresses.ts';
+import { storedMembers } from '../mesh/members/mesh-file.ts';
+import { readRecord } from '../mesh/members/record.ts';
+import { addressesOf } from '../mesh/members/roster.ts';
 import type { Guard } from '../net/guard.ts';
 
 const CONNECT_MS = 3000;

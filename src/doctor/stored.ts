@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { type Problem, warning } from '../base/health.ts';
-import { loadIdentity } from '../mesh/identity.ts';
+import { loadIdentity } from '../mesh/members/identity.ts';
 import { openStateFile } from '../store/state-file.ts';
 
 const SQLITE_HEADER = 'SQLite format 3\0';

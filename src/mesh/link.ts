@@ -7,9 +7,9 @@ import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import { isLoopback } from '../net/ip.ts';
-import { remoteError } from './failure.ts';
-import { errorResponse, type Services } from './services.ts';
-import { Streams } from './streams.ts';
+import { remoteError } from './links/failure.ts';
+import { errorResponse, type Services } from './links/services.ts';
+import { Streams } from './links/streams.ts';
 
 // JSON can spend six bytes on one character of a 32 MiB prompt.
 const LARGEST_MESSAGE = 256 * 2 ** 20;

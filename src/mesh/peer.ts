@@ -1,6 +1,6 @@
-import type { Links } from './links.ts';
-import type { AgentOffer } from './record.ts';
-import { addressesOf, type Member, type Roster } from './roster.ts';
+import type { Links } from './links/links.ts';
+import type { AgentOffer } from './members/record.ts';
+import { addressesOf, type Member, type Roster } from './members/roster.ts';
 
 /** A member as the rest of the node sees it. */
 export interface Peer {

@@ -24,7 +24,7 @@ import { dashboardRoutes } from '../doors/operator/dashboard-routes.ts';
 import { nodeRoutes } from '../doors/operator/node-routes.ts';
 import { SignIns } from '../doors/operator/sign-ins.ts';
 import { taskRoutes } from '../doors/operator/task-routes.ts';
-import { loadIdentity } from '../mesh/identity.ts';
+import { loadIdentity } from '../mesh/members/identity.ts';
 import { Mesh } from '../mesh/mesh.ts';
 import { bearerOf, Gate } from '../net/gate.ts';
 import { Guard } from '../net/guard.ts';

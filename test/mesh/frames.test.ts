@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { MeshError } from '../../src/base/errors.ts';
 import { decodeFrame, encodeFrame, FRAME_BYTES } from '../../src/mesh/frame.ts';
-import { Pacer } from '../../src/mesh/pacer.ts';
-import { Streams } from '../../src/mesh/streams.ts';
+import { Pacer } from '../../src/mesh/links/pacer.ts';
+import { Streams } from '../../src/mesh/links/streams.ts';
 import { test } from '../support/suite.ts';
 
 const bytes = fc.uint8Array({ maxLength: 40 }).map((array) => Buffer.from(array));

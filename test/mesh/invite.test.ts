@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { decodeInvite, encodeInvite } from '../../src/mesh/invite-code.ts';
+import { decodeInvite, encodeInvite } from '../../src/mesh/joining/invite-code.ts';
 import { test, until } from '../support/suite.ts';
 import { linked, Network, namesAt, peerOf, TOKEN } from './nodes.ts';
 

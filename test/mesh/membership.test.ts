@@ -6,8 +6,8 @@ import { request as tlsRequest } from 'node:https';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { createServer } from 'node:tls';
-import { loadIdentity } from '../../src/mesh/identity.ts';
-import { readRecord, signRecord } from '../../src/mesh/record.ts';
+import { loadIdentity } from '../../src/mesh/members/identity.ts';
+import { readRecord, signRecord } from '../../src/mesh/members/record.ts';
 import { defer, tempDir, test, until } from '../support/suite.ts';
 import { linked, Network, namesAt, peerOf, TOKEN } from './nodes.ts';
 

@@ -6,7 +6,7 @@ import { Health } from '../../src/base/health.ts';
 import { createLog } from '../../src/base/log.ts';
 import { Secrets } from '../../src/base/secrets.ts';
 import { configSchema } from '../../src/config/schema.ts';
-import { loadIdentity } from '../../src/mesh/identity.ts';
+import { loadIdentity } from '../../src/mesh/members/identity.ts';
 import { Mesh } from '../../src/mesh/mesh.ts';
 import { Gate } from '../../src/net/gate.ts';
 import { Listener } from '../../src/net/listener.ts';

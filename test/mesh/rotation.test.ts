@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
-import { extend, headOf, rotate, settle } from '../../src/mesh/rotation.ts';
-import { seal, unseal } from '../../src/mesh/seal.ts';
-import { publicKeyOf } from '../../src/mesh/signature.ts';
+import { extend, headOf, rotate, settle } from '../../src/mesh/members/rotation.ts';
+import { seal, unseal } from '../../src/mesh/members/seal.ts';
+import { publicKeyOf } from '../../src/mesh/members/signature.ts';
 import { test } from '../support/suite.ts';
 
 const identities = Array.from({ length: 5 }, () => {

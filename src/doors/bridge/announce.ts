@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { VERSION } from '../../base/version.ts';
-import { peerKeyOf } from '../../mesh/proof.ts';
+import { peerKeyOf } from '../../mesh/members/proof.ts';
 import { type BodyLimits, readJson, sendJson } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
 import type { TaskService } from '../../tasks/service.ts';

@@ -4,12 +4,12 @@ import type { Duplex } from 'node:stream';
 import { type ConnectionOptions, connect, type TLSSocket } from 'node:tls';
 import { WebSocket } from 'ws';
 import * as z from 'zod';
-import { MeshError } from '../base/errors.ts';
-import { parse } from '../base/parse.ts';
-import { type BodyLimits, readJson } from '../net/http.ts';
-import { remoteError } from './failure.ts';
-import { WEBSOCKET_OPTIONS } from './link.ts';
-import { peerKeyOf, type Session, sessionOf } from './proof.ts';
+import { MeshError } from '../../base/errors.ts';
+import { parse } from '../../base/parse.ts';
+import { type BodyLimits, readJson } from '../../net/http.ts';
+import { WEBSOCKET_OPTIONS } from '../link.ts';
+import { remoteError } from '../links/failure.ts';
+import { peerKeyOf, type Session, sessionOf } from '../members/proof.ts';
 
 export const GREETING_LIMITS: BodyLimits = { request_body: 4 * 2 ** 20, nesting: 16 };
 const HOST = 'a2a-mesh';

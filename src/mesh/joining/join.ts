@@ -1,8 +1,9 @@
 // The joiner's side of joining.
-import { MeshError, messageOf } from '../base/errors.ts';
-import { splitAddress } from './addresses.ts';
-import type { Connection } from './connection.ts';
-import type { Dialler } from './dialler.ts';
+import { MeshError, messageOf } from '../../base/errors.ts';
+import type { Connection } from '../meeting/connection.ts';
+import type { Dialler } from '../meeting/dialler.ts';
+import { splitAddress } from '../members/addresses.ts';
+import { seal } from '../members/seal.ts';
 import { decodeInvite, type Invite } from './invite-code.ts';
 import {
   adoptSealed,
@@ -13,7 +14,6 @@ import {
   type Welcome,
   welcomeSchema,
 } from './invites.ts';
-import { seal } from './seal.ts';
 
 export interface Joined {
   key: string;

@@ -1,16 +1,16 @@
 import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { failureOf } from '../base/errors.ts';
-import type { Health } from '../base/health.ts';
-import type { Log } from '../base/log.ts';
-import { splitAddress } from './addresses.ts';
+import { failureOf } from '../../base/errors.ts';
+import type { Health } from '../../base/health.ts';
+import type { Log } from '../../base/log.ts';
+import { withDeadline } from '../links/deadline.ts';
+import type { Links } from '../links/links.ts';
+import { openThrough } from '../links/relay.ts';
+import { splitAddress } from '../members/addresses.ts';
+import { addressesOf, type Roster } from '../members/roster.ts';
 import type { Connection } from './connection.ts';
-import { withDeadline } from './deadline.ts';
 import type { Handshake } from './handshake.ts';
-import type { Links } from './links.ts';
-import { openThrough } from './relay.ts';
-import { addressesOf, type Roster } from './roster.ts';
 
 export type Dial = (host: string, port: number, signal: AbortSignal) => Promise<Socket>;
 

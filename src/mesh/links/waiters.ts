@@ -1,6 +1,6 @@
-import { MeshError } from '../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
+import type { Roster } from '../members/roster.ts';
 import type { Links } from './links.ts';
-import type { Roster } from './roster.ts';
 
 function notAMember(): MeshError {
   return new MeshError('revoked', 'That node is no longer in this mesh: it was revoked, or one of the two left.');

@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { newToken, type Secrets } from '../base/secrets.ts';
+import { newToken, type Secrets } from '../../base/secrets.ts';
 import type { Identity } from './identity.ts';
 import type { MeshFile } from './mesh-file.ts';
 import { Prover, sameBytes } from './proof.ts';

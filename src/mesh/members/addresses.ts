@@ -1,8 +1,8 @@
 import { isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import * as z from 'zod';
-import { readAddress } from '../config/values.ts';
-import { isLoopback } from '../net/ip.ts';
+import { readAddress } from '../../config/values.ts';
+import { isLoopback } from '../../net/ip.ts';
 
 export const MOST_ADDRESSES = 8;
 const CONTAINER_INTERFACE = /^(docker|br-|virbr|veth|cni|podman|lxc|vmnet)/;

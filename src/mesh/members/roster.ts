@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
-import { messageOf } from '../base/errors.ts';
-import type { Health } from '../base/health.ts';
+import { messageOf } from '../../base/errors.ts';
+import type { Health } from '../../base/health.ts';
 import { isLoopbackAddress, shortlist } from './addresses.ts';
 import type { Identity } from './identity.ts';
 import type { Keyring } from './keyring.ts';

@@ -1,9 +1,9 @@
 import type { Duplex } from 'node:stream';
 import { createJSONRPCErrorResponse, type JSONRPCErrorResponse, type JSONRPCID, JSONRPCServer } from 'json-rpc-2.0';
 import type { z } from 'zod';
-import { failureOf, MeshError } from '../base/errors.ts';
-import type { Log } from '../base/log.ts';
-import { parse } from '../base/parse.ts';
+import { failureOf, MeshError } from '../../base/errors.ts';
+import type { Log } from '../../base/log.ts';
+import { parse } from '../../base/parse.ts';
 
 const SERVER_ERROR = -32000;
 

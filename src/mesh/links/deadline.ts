@@ -1,4 +1,4 @@
-import { MeshError } from '../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
 
 /** Rejects when `parent` aborts or `ms` pass, and aborts the signal given to `work`. It never aborts afterwards. */
 export async function withDeadline<T>(

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
-import { MeshError } from '../base/errors.ts';
-import { addressSchema, MOST_ADDRESSES } from './addresses.ts';
+import { MeshError } from '../../base/errors.ts';
+import { addressSchema, MOST_ADDRESSES } from '../members/addresses.ts';
 
 const PREFIX = 'mesh1_';
 const KEY_BYTES = 32;

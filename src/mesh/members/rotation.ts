@@ -1,8 +1,8 @@
 // A rotation replaces the token and says who stays. A mesh's rotations form a history, parents first.
 import { createHash, createPrivateKey, type KeyObject } from 'node:crypto';
 import * as z from 'zod';
-import { parse } from '../base/parse.ts';
-import { newToken } from '../base/secrets.ts';
+import { parse } from '../../base/parse.ts';
+import { newToken } from '../../base/secrets.ts';
 import type { Identity } from './identity.ts';
 import { seal, unseal } from './seal.ts';
 import { isSignedBy, jsonText, keySchema, publicKeyOf, signatureOf, signedSchema } from './signature.ts';

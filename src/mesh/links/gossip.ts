@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { addressSchema, isLoopbackAddress } from './addresses.ts';
+import type { Link } from '../link.ts';
+import { addressSchema, isLoopbackAddress } from '../members/addresses.ts';
+import type { Keyring } from '../members/keyring.ts';
+import type { Roster } from '../members/roster.ts';
+import { signedRotationSchema } from '../members/rotation.ts';
+import { keySchema, signedSchema } from '../members/signature.ts';
 import { withDeadline } from './deadline.ts';
-import type { Keyring } from './keyring.ts';
-import type { Link } from './link.ts';
 import type { Links } from './links.ts';
-import type { Roster } from './roster.ts';
-import { signedRotationSchema } from './rotation.ts';
 import type { Services } from './services.ts';
-import { keySchema, signedSchema } from './signature.ts';
 
 const METHOD = 'mesh/gossip';
 // Changes come in bursts when nodes start, and each goes to every link.

@@ -1,6 +1,6 @@
 import * as z from 'zod';
-import { parse } from '../base/parse.ts';
-import { NAME } from '../config/values.ts';
+import { parse } from '../../base/parse.ts';
+import { NAME } from '../../config/values.ts';
 import { addressSchema, MOST_ADDRESSES } from './addresses.ts';
 import type { Identity } from './identity.ts';
 import { jsonText, keySchema, type Signed, signatureOf } from './signature.ts';

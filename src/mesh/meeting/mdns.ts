@@ -1,10 +1,10 @@
 import type { EventEmitter } from 'node:events';
 import { isIPv4 } from 'node:net';
 import { Bonjour, type Browser, type Service } from 'bonjour-service';
-import { messageOf } from '../base/errors.ts';
-import type { Health } from '../base/health.ts';
-import { isLoopback } from '../net/ip.ts';
-import { joinAddress } from './addresses.ts';
+import { messageOf } from '../../base/errors.ts';
+import type { Health } from '../../base/health.ts';
+import { isLoopback } from '../../net/ip.ts';
+import { joinAddress } from '../members/addresses.ts';
 
 const TYPE = 'a2a-mesh';
 const INSTANCE = /^a2a-mesh-([0-9a-f]{16})$/;

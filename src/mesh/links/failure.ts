@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { ERROR_CODES, MeshError } from '../base/errors.ts';
+import { ERROR_CODES, MeshError } from '../../base/errors.ts';
 
 /** Reads another node's error. A code from a later version counts as `internal`. */
 export const remoteError: z.ZodType<MeshError> = z

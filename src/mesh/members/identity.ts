@@ -1,9 +1,9 @@
 import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { MeshError, messageOf } from '../base/errors.ts';
-import type { Certificate } from '../net/listener.ts';
-import { writeDurably } from '../store/state-file.ts';
+import { MeshError, messageOf } from '../../base/errors.ts';
+import type { Certificate } from '../../net/listener.ts';
+import { writeDurably } from '../../store/state-file.ts';
 import { publicKeyOf } from './signature.ts';
 
 export interface Identity {

@@ -1,11 +1,11 @@
 // A relay joins two byte streams. The two ends run the ordinary TLS handshake through it, so it reads nothing.
 import type { Duplex } from 'node:stream';
 import * as z from 'zod';
-import { MeshError } from '../base/errors.ts';
-import type { Link } from './link.ts';
+import { MeshError } from '../../base/errors.ts';
+import type { Link } from '../link.ts';
+import { keySchema } from '../members/signature.ts';
 import type { Links } from './links.ts';
 import type { Services } from './services.ts';
-import { keySchema } from './signature.ts';
 
 export function openThrough(relay: Link, key: string): Duplex {
   return relay.open('mesh/relay', { to: key });

@@ -1,13 +1,13 @@
-import type { Health } from '../base/health.ts';
-import type { ConfigFile } from '../config/schema.ts';
-import { readAddress } from '../config/values.ts';
-import { isLoopback } from '../net/ip.ts';
-import { joinAddress, localHosts, shortlist } from './addresses.ts';
+import type { Health } from '../../base/health.ts';
+import type { ConfigFile } from '../../config/schema.ts';
+import { readAddress } from '../../config/values.ts';
+import { isLoopback } from '../../net/ip.ts';
+import type { Links } from '../links/links.ts';
+import { TICK_MS, TICKS_BETWEEN_PINGS } from '../links/pulse.ts';
+import { joinAddress, localHosts, shortlist } from '../members/addresses.ts';
+import type { Roster } from '../members/roster.ts';
 import type { Dialler } from './dialler.ts';
-import type { Links } from './links.ts';
 import type { Mdns } from './mdns.ts';
-import { TICK_MS, TICKS_BETWEEN_PINGS } from './pulse.ts';
-import type { Roster } from './roster.ts';
 
 // After a gap this long between ticks, peers have marked this node down.
 const SLEEP_MS = 5000;
