@@ -1,14 +1,23 @@
-// Bundles each entry point into dist/. Commands are split into chunks so that each loads only its own code.
-import { chmodSync, rmSync } from 'node:fs';
+// Bundles the product into dist/: one small CommonJS file for the CLI, and ES modules for what it loads on demand.
+import { chmodSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, relative, resolve } from 'node:path';
 import { build, describePackage } from './package.mjs';
 
-rmSync('dist', { recursive: true, force: true });
-await build({
-  entryPoints: { 'a2a-mesh': 'src/cli/main.ts', 'demo-agent': 'src/cli/demo-agent.ts' },
+// Each of these brings large libraries with it, which the other commands must not pay for.
+const ON_DEMAND = [
+  'src/node/node.ts',
+  'src/doctor/stopped.ts',
+  'src/cli/commands/acp.ts',
+  'src/cli/commands/mcp.ts',
+  'src/cli/commands/open.ts',
+  'src/cli/commands/service.ts',
+];
+const ERRORS = 'src/base/errors.ts';
+
+const forNode = {
   outdir: 'dist',
+  entryNames: '[name]',
   bundle: true,
-  splitting: true,
-  format: 'esm',
   platform: 'node',
   target: 'node20',
   external: ['libsql'],
@@ -16,6 +25,47 @@ await build({
   minifyWhitespace: true,
   minifySyntax: true,
   lineLimit: 200,
+};
+
+const onDemand = {
+  name: 'on-demand',
+  setup({ onResolve }) {
+    onResolve({ filter: /\.ts$/ }, ({ path, resolveDir, kind }) => {
+      if (kind !== 'dynamic-import' || !ON_DEMAND.includes(relative('.', resolve(resolveDir, path)))) return;
+      return { path: `./${basename(path, '.ts')}.mjs`, external: true };
+    });
+  },
+};
+
+// Both halves take MeshError from one file, or `instanceof` would fail between them.
+const sharedErrors = {
+  name: 'shared-errors',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /\/errors\.ts$/ }, ({ path, resolveDir }) =>
+      resolve(resolveDir, path) === resolve(ERRORS) ? { path: 'errors', namespace: 'shared' } : undefined,
+    );
+    onResolve({ filter: /./, namespace: 'shared' }, ({ path }) => ({ path, external: true }));
+    onLoad({ filter: /./, namespace: 'shared' }, () => ({ contents: "module.exports = require('./errors.js');" }));
+  },
+};
+
+rmSync('dist', { recursive: true, force: true });
+await build({ ...forNode, entryPoints: [ERRORS], format: 'cjs' });
+// Starting the ES module loader would take a short command longer than its work does.
+await build({
+  ...forNode,
+  entryPoints: { 'a2a-mesh': 'src/cli/main.ts' },
+  format: 'cjs',
+  plugins: [onDemand, sharedErrors],
+});
+writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');
+await build({
+  ...forNode,
+  entryPoints: [...ON_DEMAND, 'src/cli/demo-agent.ts'],
+  format: 'esm',
+  splitting: true,
+  outExtension: { '.js': '.mjs' },
+  plugins: [sharedErrors],
   // Bundled CommonJS packages call require().
   banner: {
     js: "import { createRequire as toRequire } from 'node:module';const require = toRequire(import.meta.url);",

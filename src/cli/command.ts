@@ -14,7 +14,7 @@ export interface Invocation<Options = object> {
   home: Home;
   client: Client;
   /** Prints `value` under `--json`, and otherwise calls `forPeople`. */
-  show(value: unknown, forPeople: () => void): void;
+  show<T>(value: unknown, forPeople: () => T): T | undefined;
 }
 
 export function exitCodeOf({ code }: Failure): number {

@@ -18,9 +18,7 @@ function explained(error: unknown): unknown {
   );
 }
 
-try {
-  await createProgram().parseAsync();
-} catch (error) {
+function fail(error: unknown): void {
   // Commander has already printed its own complaints, and its help.
   const isUsage = error instanceof CommanderError;
   if (!isUsage || error.exitCode !== 0) {
@@ -30,3 +28,5 @@ try {
     process.exitCode = exitCodeOf(failure);
   }
 }
+
+createProgram().parseAsync().catch(fail);

@@ -70,7 +70,7 @@ export function createProgram(): Command {
     return command.action(async () => {
       const options = command.optsWithGlobals();
       const [home, json] = [findHome(options.home), options.json === true];
-      const show: Invocation['show'] = (value, forPeople) => (json ? printJson(value) : forPeople());
+      const show: Invocation['show'] = (value, forPeople) => (json ? void printJson(value) : forPeople());
       const action = (await load())[command.name() as NameIn<Usage>];
       await action({ args: command.args, options: options as never, json, home, client: new Client(home), show });
     });

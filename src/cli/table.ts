@@ -1,4 +1,3 @@
-import widthOf from 'string-width';
 import { oneLine, paint, say, type Tone } from './terminal.ts';
 
 const GAP = '  ';
@@ -11,9 +10,14 @@ const TONES: [RegExp, Tone][] = [
   [/^(input-required|waiting|needs upgrade)/, 'yellow'],
   [/^(down|failed|rejected|conflict|denied)/, 'red'],
 ];
+// Each of these takes one column. Loading the tables for all other characters takes as long as the rest of a listing.
+const LATIN = /^[ -~\u00c0-\u024f…]*$/;
 
-function cut(text: string, width: number): string {
+type Measure = (text: string) => number;
+
+function cut(text: string, width: number, widthOf: Measure): string {
   if (widthOf(text) <= width) return text;
+  if (LATIN.test(text)) return `${text.slice(0, Math.max(0, width - 1))}…`;
   let kept = '';
   for (const { segment } of new Intl.Segmenter().segment(text)) {
     if (widthOf(kept + segment) >= width) break;
@@ -37,8 +41,10 @@ function fitted(natural: number[], window: number): number[] {
 }
 
 /** The table's lines, none wider than `window`. */
-export function layOut(header: string[], rows: string[][], window: number): string[] {
+export async function layOut(header: string[], rows: string[][], window: number): Promise<string[]> {
   const table = [header, ...rows].map((row) => row.map(oneLine));
+  const isLatin = table.every((row) => row.every((cell) => LATIN.test(cell)));
+  const widthOf: Measure = isLatin ? (text) => text.length : (await import('string-width')).default;
   const natural = header.map((_, column) => Math.max(...table.map((row) => widthOf(row[column] ?? ''))));
   const widths = fitted(natural, window);
   return table.map((row, index) => {
@@ -46,7 +52,7 @@ export function layOut(header: string[], rows: string[][], window: number): stri
       const whole = row[column] ?? '';
       const isState = STATE_COLUMNS.includes(header[column] ?? '');
       const tone = index === 0 ? 'dim' : TONES.find(([words]) => isState && words.test(whole))?.[1];
-      const text = cut(whole, width);
+      const text = cut(whole, width, widthOf);
       return paint(text, tone, process.stdout) + ' '.repeat(width - widthOf(text));
     });
     return cells.join(GAP).trimEnd();
@@ -54,7 +60,7 @@ export function layOut(header: string[], rows: string[][], window: number): stri
 }
 
 /** A pipe gets every cell whole. */
-export function printTable(header: string[], rows: string[][], whenEmpty: string): void {
+export async function printTable(header: string[], rows: string[][], whenEmpty: string): Promise<void> {
   if (rows.length === 0) say(whenEmpty);
-  else process.stdout.write(`${layOut(header, rows, process.stdout.columns || Infinity).join('\n')}\n`);
+  else process.stdout.write(`${(await layOut(header, rows, process.stdout.columns || Infinity)).join('\n')}\n`);
 }

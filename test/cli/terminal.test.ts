@@ -15,29 +15,46 @@ function atTerminal(node, args, env = {}) {
   return launch(['script', '-qec', command, '/dev/null'], options);
 }
 
-test('columns line up under wide characters, and prose is cut before names', () => {
+test('columns line up under wide characters, and prose is cut before names', async () => {
   const rows = [
     ['日本語', 'up', 'a description that is far too long to fit'],
     ['e\u0301👩‍💻', 'down', '説明'.repeat(20)],
   ];
-  assert.deepEqual(layOut(['NAME', 'LINK', 'TEXT'], rows, 36), [
+  assert.deepEqual(await layOut(['NAME', 'LINK', 'TEXT'], rows, 36), [
     'NAME    LINK  TEXT',
     '日本語  up    a description that is…',
     'e\u0301👩‍💻     down  説明説明説明説明説明…',
   ]);
 });
 
-test('no line of a table is wider than the window', () => {
-  const row = fc.array(fc.string({ unit: 'grapheme', maxLength: 30 }), { minLength: 4, maxLength: 4 });
-  const fits = (rows, window) => layOut(['A', 'B', 'C', 'D'], rows, window).every((line) => widthOf(line) <= window);
-  fc.assert(fc.property(fc.array(row, { maxLength: 4 }), fc.integer({ min: 1, max: 120 }), fits), { seed: 1 });
+test('no line of a table is wider than the window', async () => {
+  const row = fc.array(fc.oneof(fc.string({ unit: 'grapheme', maxLength: 30 }), fc.string()), {
+    minLength: 4,
+    maxLength: 4,
+  });
+  const fits = async (rows, window) =>
+    (await layOut(['A', 'B', 'C', 'D'], rows, window)).every((line) => widthOf(line) <= window);
+  await fc.assert(fc.asyncProperty(fc.array(row, { maxLength: 4 }), fc.integer({ min: 1, max: 120 }), fits), {
+    seed: 1,
+  });
 });
 
 test('a suggestion is the closest word, and only a close one', () => {
-  const known = ['claude', 'codex', 'claude@desktop'];
+  const known = ['claude', 'codex', 'claude@desktop', 'bot'];
   assert.deepEqual(
-    ['cluade', 'CODEX', 'claude@desktp', 'gemini', 'x', ''].map((typed) => didYouMean(typed, known)),
-    ['Did you mean claude?', 'Did you mean codex?', 'Did you mean claude@desktop?', undefined, undefined, undefined],
+    ['cluade', 'CODEX', 'claude@desktp', 'bto', 'foo', 'gemini', 'x', ''].map(
+      (typed) => didYouMean(typed, known) ?? '',
+    ),
+    [
+      'Did you mean claude?',
+      'Did you mean codex?',
+      'Did you mean claude@desktop?',
+      'Did you mean bot?',
+      '',
+      '',
+      '',
+      '',
+    ],
   );
 });
 

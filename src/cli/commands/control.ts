@@ -47,7 +47,7 @@ export async function audit({ client, options, show }: Invocation<AuditOptions>)
     `${row.outcome} by ${row.decided_by}`,
     `${row.action}: ${row.detail}`,
   ]);
-  show(list, () =>
+  await show(list, () =>
     printTable(['TIME', 'TASK', 'ASKED BY', 'AGENT', 'OUTCOME', 'WHAT'], rows, 'The audit has no such rows.'),
   );
 }

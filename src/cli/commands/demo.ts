@@ -65,7 +65,7 @@ export async function demo({ json, show }: Invocation): Promise<void> {
     tell('Starting two nodes on loopback, "laptop" and "desktop", in temporary homes.');
     const agent = {
       command: process.execPath,
-      acp_args: [join(dirname(program), 'demo-agent.js')],
+      acp_args: [join(dirname(program), 'demo-agent.mjs')],
       description: 'Has no model',
     };
     const [laptop, desktop] = await Promise.all([start('laptop', {}), start('desktop', { demo: agent })]);

@@ -24,7 +24,9 @@ export async function peers({ client, show }: Invocation): Promise<void> {
     peer.skills.join(', '),
   ]);
   const header = ['NAME', 'STATE', 'LINK', 'VERSION', 'LABELS', 'AGENTS'];
-  show(list, () => printTable(header, rows, 'No peers yet. `a2a-mesh invite` prints a code for another machine.'));
+  await show(list, () =>
+    printTable(header, rows, 'No peers yet. `a2a-mesh invite` prints a code for another machine.'),
+  );
 }
 
 export async function agents({ client, show }: Invocation): Promise<void> {
@@ -34,7 +36,7 @@ export async function agents({ client, show }: Invocation): Promise<void> {
     agent.local ? 'here' : agent.healthy ? 'up' : 'down',
     agent.description,
   ]);
-  show(list, () =>
+  await show(list, () =>
     printTable(['ADDRESS', 'STATE', 'DESCRIPTION'], rows, 'No agents. Install one, or list it in config.yaml.'),
   );
 }

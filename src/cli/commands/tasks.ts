@@ -49,7 +49,7 @@ export async function tasks({ client, options, json }: Invocation<{ limit?: stri
     task.title,
   ]);
   const header = ['TASK', 'AGE', 'AGENT', 'STATE', 'PROJECT', 'CHANGES', 'PROMPT'];
-  printTable(header, rows, 'No tasks yet. `a2a-mesh run AGENT "a prompt"` starts one.');
+  await printTable(header, rows, 'No tasks yet. `a2a-mesh run AGENT "a prompt"` starts one.');
 }
 
 function printTask(task: TaskWithReply): void {
