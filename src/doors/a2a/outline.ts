@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import type { Answer } from '../../tasks/event.ts';
 import type { Task } from '../../tasks/task.ts';
+import { wordsFor } from '../only-files.ts';
 import type { Dialect, Outline, Part } from './dialect.ts';
 import type { GivenPart } from './wire.ts';
 
@@ -47,13 +48,12 @@ export function outlineOf(task: Task, dialect: Dialect): Outline {
   };
 }
 
-// An agent is always given words, and a caller may send only files.
-const ONLY_FILES = 'See the attached files.';
-
 export function promptOf(parts: GivenPart[]): string {
   const texts = parts.flatMap((part) => ('file' in part ? [] : 'text' in part ? part.text : JSON.stringify(part.data)));
-  const prompt = texts.join('\n');
-  return texts.length < parts.length && !prompt.trim() ? ONLY_FILES : prompt;
+  return wordsFor(
+    texts.join('\n'),
+    parts.filter((part) => 'file' in part),
+  );
 }
 
 const decision = z.object({

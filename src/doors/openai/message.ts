@@ -1,6 +1,7 @@
 // One message of a chat, as its text and its files.
 import * as z from 'zod';
 import { base64Schema, type GivenFile } from '../../tasks/attachment.ts';
+import { wordsFor } from '../only-files.ts';
 
 export interface Message {
   role: string;
@@ -8,7 +9,7 @@ export interface Message {
   files: GivenFile[];
 }
 
-const BASE64_URL = /^data:([^;,]*)[^,]*;base64,/i;
+const BASE64_URL = /^data:([^;,]*)(?:;[^,]*)?;base64,/i;
 
 /** Base64, bare or in a data URL. */
 const inlineFile = z
@@ -57,5 +58,5 @@ export const messageSchema = z
     const pieces = [...(content ?? []).map(contentOf), ...(tool_calls ?? []).map((call) => JSON.stringify(call))];
     const files = pieces.filter((piece) => typeof piece !== 'string');
     const text = pieces.filter((piece) => typeof piece === 'string').join('\n');
-    return { role, text: text || (files.length > 0 ? 'See the attached files.' : ''), files };
+    return { role, text: wordsFor(text, files), files };
   });

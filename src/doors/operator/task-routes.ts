@@ -7,12 +7,14 @@ import { PERMISSION_MODES } from '../../config/modes.ts';
 import { duration, oneOf } from '../../config/values.ts';
 import { type BodyLimits, hangUpSignal, readJson, sendChunk } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
+import { base64Schema, fileLabelSchema } from '../../tasks/attachment.ts';
 import { type Audit, auditFilterSchema } from '../../tasks/audit.ts';
 import type { Changes } from '../../tasks/changes.ts';
 import { answerSchema, type Entry } from '../../tasks/event.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { fileRangeSchema } from '../../tasks/runner.ts';
 import type { TaskService } from '../../tasks/service.ts';
+import { callerId } from '../../tasks/spec.ts';
 import type { Task } from '../../tasks/task.ts';
 import { type ApprovalView, type TaskView, viewOf, viewWithReply } from '../../tasks/view.ts';
 import { placeSchema, workspaceOf } from './place.ts';
@@ -28,6 +30,9 @@ export interface TaskParts {
 const runSchema = placeSchema.extend({
   address: z.string(),
   prompt: z.string(),
+  files: z.array(fileLabelSchema.extend({ bytes: base64Schema })).optional(),
+  /** The caller's own name for the conversation. */
+  context: callerId.optional(),
   continue: z.string().optional(),
   permissions: oneOf(PERMISSION_MODES).optional(),
   model: z.string().max(256).optional(),
@@ -56,6 +61,7 @@ export interface Update {
 const listSchema = z.object({
   limit: z.coerce.number().int().min(1).max(10_000).default(1000),
   replies: z.string().optional(),
+  context: callerId.optional(),
 });
 const afterSchema = z.object({ after: z.coerce.number().int().min(0).default(0) });
 
@@ -80,11 +86,11 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
 
   async function run(call: Call): Promise<TaskView> {
     const body = await bodyOf(runSchema, call);
-    const { address, prompt, permissions, model, timeout, retry, keep, now, client } = body;
+    const { address, prompt, files, context, permissions, model, timeout, retry, keep, now, client } = body;
     const workspace = workspaceOf(body);
     if (now && body.continue === undefined) throw new MeshError('bad_request', '--now goes with --continue TASK.');
     const task = await service.submit({
-      ...{ address, prompt, workspace, retry },
+      ...{ address, prompt, files, context, workspace, retry },
       door: 'operator',
       can_ask: true,
       options: { permissions, model, timeout_ms: timeout, keep },
@@ -145,8 +151,9 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
       return viewWithReply(task);
     };
   const list = (call: Call): TaskView[] => {
-    const { limit, replies } = queryOf(listSchema, call);
-    return journal.list(limit).map(replies ? viewWithReply : viewOf);
+    const { limit, replies, context } = queryOf(listSchema, call);
+    const turns = context && [...journal.conversation(journal.self, { context, door: 'operator' })];
+    return (turns ? turns.slice(0, limit) : journal.list(limit)).map(replies ? viewWithReply : viewOf);
   };
   const promptOf = async (call: Call): Promise<{ prompt: string }> => {
     const task = await taskOf(call);
