@@ -56,6 +56,6 @@ export async function runCommand(turn: Turn): Promise<void> {
     if (exit.code !== 0) throw new MeshError('agent_failed', describeExit(agent.name, exit, stderr));
   } finally {
     if (lingers) warm.adopt(child);
-    else await child.kill();
+    else await child.terminate();
   }
 }

@@ -37,6 +37,9 @@ interface Pending {
 }
 
 const TICK_MS = 250;
+// More than a person would answer. Every read of the task lists them all.
+const MOST_OPEN = 100;
+const WITHDRAWN = 'the agent withdrew the request';
 
 /** Answers one task's permission requests: by policy where it can, else by asking a person. */
 export class Desk {
@@ -58,6 +61,7 @@ export class Desk {
     const { outcome, reason } = this.#decide(question.action);
     const refuse = (why: string): undefined => void this.#record(question, false, 'policy', why);
     if (outcome === 'deny') return refuse(reason);
+    if (withdrawn?.aborted) return refuse(WITHDRAWN);
     if (question.choices.length === 0) return refuse('the agent offered no way to allow it just once');
     if (outcome === 'allow' && question.choices.length === 1) {
       this.#record(question, true, 'policy', reason);
@@ -66,6 +70,7 @@ export class Desk {
     const why = outcome === 'allow' ? 'the agent offers several choices' : reason;
     if (this.#closedBecause) return refuse(this.#closedBecause);
     if (!this.parts.task.spec.can_ask) return refuse(`${why}, and this caller cannot be asked`);
+    if (this.#pending.size >= MOST_OPEN) return refuse(`${MOST_OPEN} of its questions are open already`);
     const choice = await this.#askPerson(question, why, withdrawn);
     await this.parts.task.durable();
     return choice;
@@ -142,7 +147,7 @@ export class Desk {
         if (left <= 0) settle(undefined, 'policy', 'nobody answered in time (approvals.timeout)');
       }, TICK_MS);
       this.#pending.set(id, { question, settle });
-      withdrawn?.addEventListener('abort', () => settle(undefined, 'policy', 'the agent withdrew the request'));
+      withdrawn?.addEventListener('abort', () => settle(undefined, 'policy', WITHDRAWN));
       const { title, detail, choices } = question;
       const approval = { id, title, detail, reason, choices: choices.length > 1 ? choices : [] };
       this.parts.output.event({ type: 'approval', approval });

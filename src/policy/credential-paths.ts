@@ -24,3 +24,9 @@ export const CREDENTIAL_PATHS: string[] = [
   ...['.bash_history', '.zsh_history', '.local/share/fish/fish_history', '.Xauthority'],
   '.a2a-mesh',
 ];
+
+/** The same for the system. A node that runs as root would otherwise pass these on. */
+export const SYSTEM_SECRETS: string[] = [
+  ...['/etc/shadow', '/etc/shadow-', '/etc/gshadow', '/etc/gshadow-', '/etc/master.passwd', '/etc/ssl/private'],
+  ...['rsa', 'ecdsa', 'ed25519'].map((type) => `/etc/ssh/ssh_host_${type}_key`),
+];

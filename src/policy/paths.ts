@@ -18,7 +18,7 @@ export const inspectDisk: Inspect = (path) => {
 };
 
 // Linux's own limits. Past them the kernel refuses the path.
-const MAX_LINKS = 40;
+export const MAX_LINKS = 40;
 export const MAX_PATH = 4096;
 
 /** Unlike `path.resolve` this keeps `..`, whose meaning depends on the links before it. */

@@ -1,7 +1,7 @@
 // What a path is to one task: its own, a secret, the node's, or somebody else's.
 import { basename, dirname, join } from 'node:path';
 import { type FileUse, UNKNOWN, WILDCARD } from './action.ts';
-import { CREDENTIAL_PATHS } from './credential-paths.ts';
+import { CREDENTIAL_PATHS, SYSTEM_SECRETS } from './credential-paths.ts';
 import { approach, type Inspect, isWithin, mayName, realEntry, realPath } from './paths.ts';
 
 export interface Layout {
@@ -30,9 +30,14 @@ export interface Place {
 /** The folder in an agent's HOME that holds the files that came with its prompts. */
 export const ATTACHMENTS = 'attachments';
 
-const SYSTEM_SECRETS = [
-  ...['/etc/shadow', '/etc/gshadow', '/etc/master.passwd', '/etc/sudoers', '/etc/sudoers.d', '/etc/ssh'],
-  ...['/etc/ssl/private', '/run/secrets', '/var/run/docker.sock', '/Library/Keychains'],
+/** Asked about like the system's secrets. A sandbox has no need to name them, or must leave part of them in sight. */
+const SENSITIVE = [
+  '/etc/sudoers',
+  '/etc/sudoers.d',
+  '/etc/ssh',
+  '/run/secrets',
+  '/var/run/docker.sock',
+  '/Library/Keychains',
 ];
 const PROCESS_SECRETS = ['environ', 'mem', 'root', 'cwd', 'fd', 'task'];
 const VERBS = { edit: 'writes', delete: 'deletes', workdir: 'runs' };
@@ -58,7 +63,11 @@ export class Places {
     this.homes = [...new Set([layout.userHome, layout.agentHome].map(real))];
     this.own = [this.root, ...layout.writable.map(real)];
     this.nodeData = layout.nodeData.map(real);
-    const secrets = [...SYSTEM_SECRETS, ...this.homes.flatMap((home) => CREDENTIAL_PATHS.map((at) => join(home, at)))];
+    const secrets = [
+      ...SYSTEM_SECRETS,
+      ...SENSITIVE,
+      ...this.homes.flatMap((home) => CREDENTIAL_PATHS.map((at) => join(home, at))),
+    ];
     // Both names count, since dotfiles are often links into a repository of them.
     this.secrets = [...new Set([...secrets, ...secrets.map(real)])];
     this.settings = (layout.agentSettings ?? []).flatMap((path) => [realEntry(path, inspect), real(path)]);

@@ -1,18 +1,13 @@
 // A sandbox's rules name real paths, but programs use the names they were given, so the links between must survive.
 import { lstatSync, readlinkSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
-
-const MOST_LINKS = 40;
+import { MAX_LINKS } from './paths.ts';
 
 export interface Route {
   real: string;
   isDirectory: boolean;
   /** Each symlink crossed on the way. */
   links: { path: string; target: string }[];
-}
-
-export function isWithin(path: string, directory: string): boolean {
-  return path === directory || directory === '/' || path.startsWith(`${directory}/`);
 }
 
 /** Follows an absolute path as the kernel would. Gives nothing if it leads nowhere. */
@@ -23,7 +18,7 @@ export function routeTo(path: string): Route | undefined {
     for (let part = ahead.shift(); part !== undefined; part = ahead.shift()) {
       const next = join(route.real, part);
       const stats = lstatSync(next, { throwIfNoEntry: false });
-      if (!stats || route.links.length > MOST_LINKS) return undefined;
+      if (!stats || route.links.length > MAX_LINKS) return undefined;
       if (stats.isSymbolicLink()) {
         const target = readlinkSync(next);
         route.links.push({ path: next, target });

@@ -3,7 +3,8 @@ import { closeSync, type Dirent, existsSync, openSync, readdirSync, readSync } f
 import { basename, dirname, join } from 'node:path';
 import type { Environment } from '../config/presets.ts';
 import { pathDirectories } from '../config/program.ts';
-import { isWithin, realPaths, routeTo } from './sandbox-paths.ts';
+import { isWithin } from './paths.ts';
+import { realPaths, routeTo } from './sandbox-paths.ts';
 
 /** What a `bin` directory's programs load from beside it. */
 const BESIDE_BIN = ['lib', 'lib64', 'libexec', 'include', 'share', 'ssl', 'conda-meta', 'pyvenv.cfg'];

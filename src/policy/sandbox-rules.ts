@@ -1,8 +1,9 @@
 // The one list of rules from which both bubblewrap's arguments and the macOS profile are made.
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
-import { CREDENTIAL_PATHS } from './credential-paths.ts';
-import { isWithin, type Route, realPaths, routeTo } from './sandbox-paths.ts';
+import { CREDENTIAL_PATHS, SYSTEM_SECRETS } from './credential-paths.ts';
+import { isWithin } from './paths.ts';
+import { type Route, realPaths, routeTo } from './sandbox-paths.ts';
 
 /** Each rule covers its path and all below it, until a later rule says otherwise. */
 export type Rule =
@@ -45,15 +46,15 @@ export interface Confinement {
 const SCRATCH = ['/tmp', '/var/tmp'];
 /** Sockets of the session and of system services, and other people's files. */
 const PRIVATE = ['/run', '/var/run', '/root'];
-/** A node that runs as root would otherwise pass these on. */
-const SYSTEM_SECRETS = [
-  ...['/etc/shadow', '/etc/shadow-', '/etc/gshadow', '/etc/gshadow-', '/etc/ssl/private'],
-  ...['rsa', 'ecdsa', 'ed25519'].map((type) => `/etc/ssh/ssh_host_${type}_key`),
-];
+/** Other homes, disks and shares. Under WSL, /mnt holds the user's whole Windows profile. */
+const DATA = ['/home', '/Users', '/mnt', '/media', '/Volumes', '/srv'];
+/** Parts of the system that may lie in a hidden directory. */
+const SYSTEM = ['/etc/resolv.conf', '/home/linuxbrew/.linuxbrew'];
 
 /** The real directories that a sandbox covers unless something is granted. */
-export function hiddenDirectories(userHome: string): string[] {
-  return realPaths([...SCRATCH, tmpdir(), ...PRIVATE, userHome]).filter((path) => path !== '/');
+export function hiddenDirectories({ userHome, trust }: Pick<Confinement, 'userHome' | 'trust'>): string[] {
+  const data = trust === 'sandboxed' ? DATA : [];
+  return realPaths([...SCRATCH, tmpdir(), ...PRIVATE, ...data, userHome]).filter((path) => path !== '/');
 }
 
 const routesTo = (paths: string[]): Route[] => paths.flatMap((path) => routeTo(path) ?? []);
@@ -112,7 +113,7 @@ export function sandboxRules(confinement: Confinement): Rule[] {
   const [home] = realPaths([userHome]);
 
   const scratch = realPaths([...SCRATCH, tmpdir()]);
-  for (const path of hiddenDirectories(userHome)) {
+  for (const path of hiddenDirectories(confinement)) {
     const isScratch = scratch.includes(path) && path !== home;
     rules.set(isScratch ? { kind: 'scratch', path } : { kind: 'hide', path, isDirectory: true });
   }
@@ -121,7 +122,7 @@ export function sandboxRules(confinement: Confinement): Rule[] {
 
   const readable = [
     ...routesTo([...confinement.readable, ...(confinement.trust === 'workspace' ? [userHome] : [])]),
-    ...routesTo([...confinement.programs, '/etc/resolv.conf']).filter(isOpen),
+    ...routesTo([...confinement.programs, ...SYSTEM]).filter(isOpen),
   ];
   for (const route of readable.sort((a, b) => byDepth(a.real, b.real))) {
     const { real } = route;

@@ -59,6 +59,19 @@ for (const trust of ['sandboxed', 'unrestricted']) {
     );
   }
 
+  test(
+    `${trust}: a job has time to save its work when warned, though the shell above it dies at once`,
+    async () => {
+      const { slot, launcher } = machine();
+      const job = 'trap "sleep 0.2; echo saved > checkpoint; exit" TERM; sleep 300 & echo; wait';
+      const child = await (await launcher({ trust })).start(`sh -c '${job}'; echo never`);
+      await once(child.stdout, 'data');
+      await child.terminate();
+      assert.deepEqual([readFileSync(join(slot, 'checkpoint'), 'utf8'), processesIn(slot)], ['saved\n', []]);
+    },
+    options,
+  );
+
   for (const state of ['running', 'paused']) {
     test(
       `${trust}: a node killed outright leaves nothing of a ${state} agent`,

@@ -3,7 +3,8 @@ import { mkdirSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { bubblewrapArguments } from '../../src/policy/bubblewrap.ts';
-import { isWithin, routeTo } from '../../src/policy/sandbox-paths.ts';
+import { isWithin } from '../../src/policy/paths.ts';
+import { routeTo } from '../../src/policy/sandbox-paths.ts';
 import { sandboxRules } from '../../src/policy/sandbox-rules.ts';
 import { seatbeltArguments } from '../../src/policy/seatbelt.ts';
 import { tempDir, test } from '../support/suite.ts';
@@ -44,6 +45,14 @@ test('whatever is granted around a secret, it stays hidden and the slot inside i
     },
   );
   fc.assert(property, { seed: 1, numRuns: 100 });
+});
+
+test("other people's homes are hidden, unless the agent has workspace trust or is given a place there", () => {
+  const homes = realpathSync(process.platform === 'darwin' ? '/Users' : '/home');
+  const kindOf = (confinement) =>
+    sandboxRules({ ...NOTHING, userHome: tempDir(), ...confinement }).findLast(({ path }) => isWithin(homes, path))
+      .kind;
+  assert.deepEqual([{}, { trust: 'workspace' }, { allowedRoots: [homes] }].map(kindOf), ['hide', 'read', 'write']);
 });
 
 test('a route follows links as the kernel does, and a loop leads nowhere', () => {

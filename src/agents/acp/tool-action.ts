@@ -4,6 +4,7 @@ import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
 import { parse } from 'unbash';
 import * as z from 'zod';
+import { shellWord } from '../../base/text.ts';
 import { MESH_SERVER, MESH_TOOLS } from '../../config/mesh-tools.ts';
 import { type Action, MAX_COMMAND } from '../../policy/action.ts';
 
@@ -18,7 +19,7 @@ const maybe = <T>(schema: z.ZodType<T>) => schema.optional().catch(undefined);
 const text = maybe(z.string());
 const inputSchema = z
   .object({
-    command: maybe(z.union([z.string(), z.array(z.string()).transform((argv) => argv.map(quoted).join(' '))])),
+    command: maybe(z.union([z.string(), z.array(z.string()).transform((argv) => argv.map(shellWord).join(' '))])),
     ...{ cwd: text, workdir: text, directory: text, directories: maybe(z.array(z.string())), parentDir: text },
     ...{ file_path: text, filepath: text, filePath: text, notebook_path: text, path: text },
     ...{ url: text, server: text, tool: text, replace_all: maybe(z.boolean()), replaceAll: maybe(z.boolean()) },
@@ -164,10 +165,6 @@ function unquoted(command: string): string {
   if (!/^["']/.test(command) || command.length > MAX_COMMAND) return command;
   const only = parse(command).commands[0]?.command;
   return only?.type === 'Command' && only.name?.text === command ? only.name.value : command;
-}
-
-function quoted(arg: string): string {
-  return /^[\w@%+:,./-]+$/.test(arg) ? arg : `'${arg.replaceAll("'", "'\\''")}'`;
 }
 
 const diffsOf = (call: ToolCallUpdate) => (call.content ?? []).filter((item) => item.type === 'diff');

@@ -8,6 +8,8 @@ import { activityOf, type ProcessTree, servesParent, signal } from './process-tr
 const PATIENCE_MS = 10_000;
 /** A thread that is still inside the kernel by now, such as one that waits for a stopped child, will stop on leaving. */
 const KERNEL_WAIT_MS = 200;
+/** Enough to save a file or drop a lock, and short enough for a person who is waiting for a cancel. */
+const WARNING_MS = 5000;
 
 export interface Exit {
   code: number | null;
@@ -20,6 +22,8 @@ export interface Leader {
   stdout: Readable;
   stderr: Readable;
   exited: Promise<Exit>;
+  /** A sandbox's own process, whose exit takes all the others with it. */
+  supervisor?: number;
 }
 
 interface Pause {
@@ -39,11 +43,12 @@ export class Child {
   /** Never rejects. By then no descendant is left. */
   readonly exited: Promise<Exit>;
   #pause: Pause | undefined;
+  #warning: Promise<void> | undefined;
   #ended = false;
 
   /** `cleanUp` runs when the last process has gone. */
   constructor(
-    leader: Leader,
+    private readonly leader: Leader,
     private readonly tree: ProcessTree,
     cleanUp: () => void,
   ) {
@@ -52,11 +57,20 @@ export class Child {
     this.stdout = leader.stdout;
     this.stderr = leader.stderr;
     this.exited = leader.exited.then(async (exit) => {
+      await this.#warning;
       await this.killAllBut(new Set()).catch(() => {});
       this.#ended = true;
       cleanUp();
       return exit;
     });
+  }
+
+  /** Sends every process SIGTERM, and kills those that are still there after the warning. */
+  async terminate(): Promise<void> {
+    // A paused process could not act on it.
+    if (!this.#pause) this.#warning ??= this.#warn().catch(() => {});
+    await this.#warning;
+    await this.kill();
   }
 
   async kill(): Promise<void> {
@@ -86,6 +100,15 @@ export class Child {
     current.still = undefined;
     await this.#killUntilGone(kept);
     current.still = this.#look().print;
+  }
+
+  async #warn(): Promise<void> {
+    const { supervisor } = this.leader;
+    // A shell dies at once. Held still, the supervisor does not then take down the job that the shell was waiting for.
+    for (const pid of this.#pids()) signal(pid, pid === supervisor ? 'SIGSTOP' : 'SIGTERM');
+    const deadline = performance.now() + WARNING_MS;
+    const isBusy = (): boolean => this.#pids().some((pid) => pid !== supervisor);
+    for (let wait = 5; isBusy() && performance.now() < deadline; wait = Math.min(wait * 2, 100)) await pause(wait);
   }
 
   async #killUntilGone(kept: Set<number>): Promise<void> {

@@ -211,10 +211,11 @@ export class Launcher {
   #rules({ program, env }: Launch, hidden: string[], { agent, writable, readable, mounts }: SpawnOptions): Rule[] {
     const { nodeHome, configFile, config } = this.options;
     const userHome = this.#userHome;
+    const trust = agent.trust === 'workspace' ? 'workspace' : 'sandboxed';
     const files = new ProgramFiles({
       userHome,
       nodeHome: realPaths([nodeHome])[0] ?? nodeHome,
-      hidden: hiddenDirectories(userHome),
+      hidden: hiddenDirectories({ userHome, trust }),
       writable: realPaths([...writable, ...config.sandbox.allowed_roots]),
     });
     files.addToolchains(env);
@@ -225,7 +226,7 @@ export class Launcher {
       if (isAbsolute(path)) files.addArgument(path);
     }
     return sandboxRules({
-      trust: agent.trust === 'workspace' ? 'workspace' : 'sandboxed',
+      trust,
       userHome,
       secrets: [nodeHome, ...(configFile ? [configFile] : []), ...config.sandbox.blacklist, ...hidden],
       writable,

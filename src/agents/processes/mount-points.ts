@@ -2,7 +2,8 @@
 import { realpathSync, rmdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { errnoOf, MeshError, messageOf } from '../../base/errors.ts';
-import { isWithin, routeTo } from '../../policy/sandbox-paths.ts';
+import { isWithin } from '../../policy/paths.ts';
+import { routeTo } from '../../policy/sandbox-paths.ts';
 import type { Mount } from '../../policy/sandbox-rules.ts';
 import { atGuardedPath, ensureDirectory, existsUnlinked } from './guarded-directory.ts';
 

@@ -82,5 +82,5 @@ export async function startUnderBubblewrap(bwrap: string, enclosure: Enclosure, 
   // The namespace's first process outlives bubblewrap for a moment, and is the last in it to go.
   const first = /"child-pid": *(\d+)/.exec(await text(infoPipe))?.[1];
   if (first) tree.adopt(Number(first));
-  return new Child({ ...leader, exited: leader.exited.then(withSignal) }, tree, launch.cleanUp);
+  return new Child({ ...leader, exited: leader.exited.then(withSignal), supervisor: leader.pid }, tree, launch.cleanUp);
 }

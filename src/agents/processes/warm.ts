@@ -40,7 +40,17 @@ export class Warm {
   }
 
   get usable(): boolean {
-    return !this.#retired && !this.#running?.sessions.clogged && this.#running?.process.alive !== false;
+    return !this.#retired && !this.#running?.sessions.clogged;
+  }
+
+  /** The process has gone by itself. The next user to connect starts another. */
+  get #isDead(): boolean {
+    return this.#running?.process.alive === false;
+  }
+
+  /** A process is there from an earlier task. */
+  get started(): boolean {
+    return this.#running !== undefined;
   }
 
   get idle(): boolean {
@@ -59,7 +69,7 @@ export class Warm {
   release(): void {
     this.lastUsed = performance.now();
     if (--this.#users > 0) return;
-    if (this.usable && this.#running) this.onIdle();
+    if (this.usable && this.#running && !this.#isDead) this.onIdle();
     else void this.end();
   }
 
@@ -72,16 +82,17 @@ export class Warm {
   }
 
   /**
-   * A process is shielded only from the workspace settings that were there at its start. This ends one that has not
-   * met all of `settings`, and returns false if other tasks are using it. Call `connect` next, in the same tick.
+   * A process is shielded only from the workspace settings that were there at its start. This replaces one that has
+   * died or has not met all of `settings`, and returns false if other tasks are using it.
+   * Call `connect` next, in the same tick.
    */
   shieldFrom(settings: string[], afresh: boolean): boolean {
-    if (this.#starting) {
+    if (this.#starting && !this.#isDead) {
       if (!afresh && settings.every((each) => this.#shieldedFrom.includes(each))) return true;
       if (this.#users > 1) return false;
-      this.#replaced = this.#running?.process.child.kill();
-      [this.#starting, this.#running, this.spawned] = [undefined, undefined, false];
     }
+    this.#replaced = this.#running?.process.child.terminate();
+    [this.#starting, this.#running, this.spawned] = [undefined, undefined, false];
     this.#shieldedFrom = settings;
     return true;
   }
@@ -94,6 +105,7 @@ export class Warm {
   async paused<T>(work: () => Promise<T>): Promise<T> {
     await this.#predecessorEnded;
     if (!this.usable) await this.end();
+    else if (this.#isDead) await this.#running?.process.child.kill();
     const children = this.usable ? [...this.#lingering, ...(this.#running ? [this.#running.process.child] : [])] : [];
     return children.reduce((inner, child) => () => child.whilePaused(inner), work)();
   }
@@ -112,20 +124,23 @@ export class Warm {
   sweep(idleMs: number): void {
     if (this.idle && performance.now() - this.lastUsed > idleMs) this.#retired = true;
     else this.#running?.sessions.closeIdleFor(idleMs);
-    if (this.idle && !this.usable) void this.end();
+    if (this.idle && (!this.usable || this.#isDead)) void this.end();
   }
 
   async end(): Promise<void> {
     this.#retired = true;
     this.#stop.abort();
     const child = await this.#child?.catch(() => undefined);
-    await Promise.all([child, ...this.#lingering].map((each) => each?.kill()));
+    await Promise.all([child, ...this.#lingering].map((each) => each?.terminate()));
     this.#running?.sessions.drop();
     this.#markEnded();
   }
 
   async #start(agent: AgentConfig, limits: Limits, spawn: (signal: AbortSignal) => Promise<Child>): Promise<Running> {
-    this.#child = Promise.resolve(this.#replaced).then(() => spawn(this.#stop.signal));
+    this.#child = Promise.resolve(this.#replaced).then(() => {
+      this.#stop.signal.throwIfAborted();
+      return spawn(this.#stop.signal);
+    });
     // Loaded on first use, while the agent starts: a node that only sends tasks never pays for the ACP SDK.
     const [child, { AcpProcess }] = await Promise.all([this.#child, import('../acp/acp-process.ts')]);
     this.spawned = true;

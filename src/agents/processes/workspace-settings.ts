@@ -4,7 +4,8 @@ import { dirname, join } from 'node:path';
 import { MeshError } from '../../base/errors.ts';
 import type { AgentConfig } from '../../config/agents.ts';
 import type { AutoloadRule, Preset } from '../../config/presets.ts';
-import { isWithin, routeTo } from '../../policy/sandbox-paths.ts';
+import { isWithin } from '../../policy/paths.ts';
+import { routeTo } from '../../policy/sandbox-paths.ts';
 import { readPlainFile } from './guarded-directory.ts';
 
 /** Something in a workspace from which the agent would take code or settings. */
