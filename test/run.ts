@@ -1,17 +1,23 @@
 // Runs each test file in a process of its own. Arguments narrow the run to paths that contain one of them.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { text } from 'node:stream/consumers';
 
-const FILE_TIMEOUT_MS = 240_000;
+const FILE_TIMEOUT_MS = 900_000;
+// A file spends about half of its time waiting, on a disk, a timer or another process.
+const AT_ONCE = Math.min(2 * availableParallelism(), 12);
+// The longest go first, so that the run does not end on one of them alone. These are slow for their size.
+const HEAVY = /real-agents|dependencies|scale|clients|mdns/;
+const weightOf = (file) => statSync(file).size * (HEAVY.test(file) ? 10 : 1);
+
 const filters = process.argv.slice(2);
 const files = readdirSync('test', { recursive: true, encoding: 'utf8' })
   .filter((path) => path.endsWith('.test.ts') && !path.includes('node_modules'))
   .map((path) => `test/${path}`)
   .filter((path) => filters.length === 0 || filters.some((filter) => path.includes(filter)))
-  .sort();
+  .sort((a, b) => weightOf(b) - weightOf(a));
 const totals = { passed: 0, failed: 0, skipped: 0 };
 
 async function runFile(file) {
@@ -36,7 +42,7 @@ async function runFile(file) {
 
 const queue = files.values();
 await Promise.all(
-  Array.from({ length: Math.min(availableParallelism(), 4) }, async () => {
+  Array.from({ length: AT_ONCE }, async () => {
     for (const file of queue) await runFile(file);
   }),
 );

@@ -4,7 +4,7 @@ import { createLan, namespaces } from '../support/namespaces.ts';
 import { startNode } from '../support/nodes.ts';
 import { test, until } from '../support/suite.ts';
 
-const options = { needs: { namespaces }, timeout: 120_000 };
+const options = { needs: { namespaces } };
 const startOn = (host, name, mesh = {}) =>
   startNode(name, { server: { host: '0.0.0.0' }, mesh }, { prefix: host.prefix });
 const peersOf = async (node) => (await node.api('/a2a/peers')).peers;

@@ -65,7 +65,7 @@ test(
       },
     });
   },
-  { needs: { bubblewrap }, timeout: 110_000 },
+  { needs: { bubblewrap } },
 );
 
 test(
@@ -93,7 +93,7 @@ class Dep(unittest.TestCase):
       },
     });
   },
-  { needs: { bubblewrap, 'python3-venv': succeeds(PYTHON, '-c', 'import ensurepip') }, timeout: 110_000 },
+  { needs: { bubblewrap, 'python3-venv': succeeds(PYTHON, '-c', 'import ensurepip') } },
 );
 
 test.run();

@@ -42,6 +42,6 @@ export function assertDone(task) {
 export function testEach(behaviour, body, names = REAL_AGENTS) {
   for (const name of names) {
     const needs = { ...needsOf(name), bubblewrap };
-    test(`real ${name} ${behaviour}`, () => body(name), { needs, timeout: 180_000 });
+    test(`real ${name} ${behaviour}`, () => body(name), { needs });
   }
 }

@@ -1,6 +1,7 @@
 // Real nodes, from the built package, each in a temporary home. A test fails if one leaves a process behind.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -8,11 +9,13 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../src/cli/client.ts';
 import { findHome } from '../../src/config/home.ts';
+import { headStart } from './head-start.ts';
 import { defer, tempDir, until } from './suite.ts';
 
 export const PROGRAM = fileURLToPath(new URL('../../dist/a2a-mesh.js', import.meta.url));
 export const AGENT = fileURLToPath(new URL('agent.mjs', import.meta.url));
-export const MESH_TOKEN = 'a-mesh-token-that-is-only-for-tests';
+// Files run side by side, and a node must not join another file's mesh that has taken the port of its dead peer.
+export const MESH_TOKEN = `a-mesh-token-for-tests-${randomUUID()}`;
 export const OPERATOR_TOKEN = 'an-operator-token-only-for-tests';
 
 /** The config entry for the scripted agent. */
@@ -85,8 +88,9 @@ export class TestNode {
 
   /** Starts it, or starts it again on the same port. */
   async start() {
-    const [command, ...args] = [...this.prefix, process.execPath, PROGRAM, 'up', '--json'];
-    const child = spawn(command, args, { env: this.env, cwd: this.userHome, stdio: ['ignore', 'pipe', 'pipe'] });
+    const [command, ...args] = [...this.prefix, process.execPath, ...headStart.flags, PROGRAM, 'up', '--json'];
+    const env = { ...this.env, ...headStart.env };
+    const child = spawn(command, args, { env, cwd: this.userHome, stdio: ['ignore', 'pipe', 'pipe'] });
     this.exited = once(child, 'exit');
     this.child = child;
     const stderr = text(child.stderr);
