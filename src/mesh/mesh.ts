@@ -1,10 +1,15 @@
-// Identity, discovery, membership and links: how a node finds its peers and talks to them.
+// How a node finds its peers and talks to them. `Mesh` builds four folders, each of which leans only on those above it:
+//   members/  who is in the mesh. Start at roster.ts (signed records) and keyring.ts (the token and its rotations).
+//   links/    talking to a member. Start at links.ts, which holds one link.ts for each peer: calls, and byte streams.
+//   meeting/  getting a link. presence.ts is the clock, dialler.ts picks addresses, handshake.ts makes a link of one.
+//   joining/  invite codes: invites.ts on the node that made one, join.ts on the node that uses it.
+// Tasks ride on top: remote-runner.ts sends them from the origin, and task-host.ts takes them at the executor.
 import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import type { Duplex } from 'node:stream';
 import type { z } from 'zod';
 import { MeshError } from '../base/errors.ts';
-import type { Health } from '../base/health.ts';
+import { type Health, warning } from '../base/health.ts';
 import type { Log } from '../base/log.ts';
 import { newToken, type Secrets } from '../base/secrets.ts';
 import { VERSION } from '../base/version.ts';
@@ -90,9 +95,9 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     [this.#keyring, this.#roster, this.#links] = [keyring, roster, links];
     this.#gossip = new Gossip(keyring, roster, links, this.#services);
     this.#dialler = new Dialler({ seeds, dial, roster, links, handshake, health, log });
-    this.#presence = new Presence({ config, roster, links, dialler: this.#dialler, health });
+    this.#presence = new Presence({ config, roster, links, dialler: this.#dialler, health, log });
     this.#joining = { identity, keyring, roster, handshake, secrets };
-    this.#invites = new Invites(this.#joining, tuning?.inviteMs);
+    this.#invites = new Invites(this.#joining, file, tuning?.inviteMs);
     this.#waiters = new Waiters(roster, links);
 
     this.routes = enabled ? [...handshake.routes, this.#invites.route] : [];
@@ -105,7 +110,7 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     keyring.on('changed', () => health.clear('excluded'));
     keyring.on('excluded', () => {
       const message = 'A revocation left this node out of its mesh. Join again with a new `a2a-mesh invite` code.';
-      health.report({ code: 'excluded', severity: 'warning', message });
+      health.report(warning('excluded', message));
     });
   }
 
@@ -183,7 +188,7 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     this.#requireEnabled();
     const { key, adopted } = await join(this.#joining, this.#dialler, code);
     const peer = this.#roster.nameOf(key);
-    if (this.peers().some((joined) => joined.key === key && joined.needsUpgrade)) {
+    if (this.#roster.needsUpgrade(key)) {
       throw new MeshError('peer_down', `Joined ${peer}, but it speaks another link version. Upgrade the older node.`);
     }
     await withDeadline(this.#dialler.stopped, FIRST_LINK_MS, (signal) => this.whenUp(key, signal)).catch(() => {

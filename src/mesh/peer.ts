@@ -25,7 +25,7 @@ export interface Peer {
 }
 
 export function describePeer(member: Member, roster: Roster, links: Links): Peer {
-  const { key, labels, agents, projects, version, link } = member.record;
+  const { key, labels, agents, projects, version } = member.record;
   const linked = links.isUp(key) ? links.get(key) : undefined;
   const via = linked?.link.terms.via;
   const address = via ? undefined : (member.worked ?? addressesOf(member)[0]);
@@ -39,7 +39,7 @@ export function describePeer(member: Member, roster: Roster, links: Links): Peer
     url: address ? `https://${address}` : null,
     via: via ? roster.nameOf(via) : null,
     version,
-    needsUpgrade: link !== roster.own.record.link,
+    needsUpgrade: roster.needsUpgrade(key),
     load: linked?.pulse.load ?? {},
     roundTripMs: linked?.pulse.roundTripMs ?? null,
     reach: linked?.pulse.reach ?? [],

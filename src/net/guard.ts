@@ -33,6 +33,7 @@ const NEXT_ADDRESS_MS = 1500;
 export class Guard {
   readonly #targets: PrivateTarget[];
   readonly #options: Required<GuardOptions>;
+  readonly #lookups = new Map<string, Promise<string[]>>();
   readonly #closed = new AbortController();
 
   constructor(options: GuardOptions) {
@@ -98,9 +99,16 @@ export class Guard {
     }
   }
 
+  /** A lookup cannot be stopped, and Node runs two at a time. So retries of a name that hangs share the one under way. */
+  #resolve(name: string): Promise<string[]> {
+    const lookup = this.#lookups.get(name) ?? this.#options.resolve(name).finally(() => this.#lookups.delete(name));
+    this.#lookups.set(name, lookup);
+    return lookup;
+  }
+
   /** The addresses of `host`, unless one of them is closed under every policy. */
   async #admit(host: string): Promise<string[]> {
-    const addresses = isIP(host) ? [host] : await this.#options.resolve(host);
+    const addresses = isIP(host) ? [host] : await this.#resolve(host);
     for (const address of addresses) {
       if (isNeverDialled(classOf(address))) throw refusal(`${describe(host, address)}, which is never allowed`);
     }

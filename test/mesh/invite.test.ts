@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import fc from 'fast-check';
 import { decodeInvite, encodeInvite } from '../../src/mesh/joining/invite-code.ts';
 import { test, until } from '../support/suite.ts';
@@ -17,10 +19,21 @@ const invites = fc.record({
   addresses: fc.array(address, { minLength: 1, maxLength: 8 }),
 });
 
-test('a code gives back its invite, even when it was wrapped over lines', () => {
-  const holds = (invite) =>
-    assert.deepEqual(decodeInvite(encodeInvite(invite).replace(/.{30}/g, '$&\n ')), { ...invite });
-  fc.assert(fc.property(invites, holds), { seed: 4 });
+test('a code gives back its invite, however it was wrapped, quoted or introduced', () => {
+  const breaks = fc.constantFrom(' ', '\r\n', '\n> ', '\u00a0', '\u200b', '\u00ad', ' \\\n\t');
+  const around = fc.constantFrom(['', '\n'], ['“', '”.'], ['`', '`'], ['\ufeff$ a2a-mesh join ', '']);
+  const holds = (invite, width, gap, [before, after]) => {
+    const wrapped = encodeInvite(invite).replace(new RegExp(`.{${width}}`, 'g'), `$&${gap}`);
+    assert.deepEqual(decodeInvite(before + wrapped + after), { ...invite });
+  };
+  fc.assert(fc.property(invites, fc.integer({ min: 1, max: 80 }), breaks, around, holds), { seed: 4 });
+});
+
+test('a code with a right checksum is refused unless it holds one to eight addresses', () => {
+  const holds = (invite, addresses) =>
+    assert.throws(() => decodeInvite(encodeInvite({ ...invite, addresses })), { code: 'bad_invite' });
+  const junk = fc.array(fc.string({ unit: 'binary' }), { maxLength: 2 });
+  fc.assert(fc.property(invites, fc.oneof(junk, fc.array(address, { minLength: 9 })), holds), { seed: 6 });
 });
 
 test('a code with a character changed, or cut short, is refused', () => {
@@ -34,16 +47,20 @@ test('a code with a character changed, or cut short, is refused', () => {
   fc.assert(fc.property(invites, fc.nat(), fc.constantFrom(...'AQgw09-_=é'), holds), { seed: 5, numRuns: 300 });
 });
 
-test("of two new nodes the joiner adopts the inviter's mesh, and that lasts across restarts", async () => {
+test("of two new nodes the joiner adopts the inviter's mesh; the code, its use and the mesh outlast restarts", async () => {
   const network = new Network();
-  const [a, b] = [await network.start('a', alone), await network.start('b', alone)];
-  const { token } = a.mesh;
-  assert.deepEqual(await b.mesh.join(codeOf(a)), { peer: 'a', adopted: 'theirs' });
+  const [first, b] = [await network.start('a', alone), await network.start('b', alone)];
+  const [{ token }, code] = [first.mesh, codeOf(first)];
+  await first.stop();
+  assert.ok(!readFileSync(join(first.home, 'mesh.json'), 'utf8').includes(decodeInvite(code).secret));
+  const a = await first.restart();
+  assert.deepEqual(await b.mesh.join(code), { peer: 'a', adopted: 'theirs' });
   assert.ok(peerOf(b, a).healthy);
   await Promise.all([a.stop(), b.stop()]);
   const again = [await a.restart(), await b.restart()];
   await linked(...again);
   for (const node of again) assert.equal(node.mesh.token, token);
+  await assert.rejects(again[1].mesh.join(code), { code: 'bad_invite', message: /already been used/ });
 });
 
 test("a new inviter adopts the joiner's mesh, and all meet it at the address that worked", async () => {
@@ -83,8 +100,12 @@ test('a used, expired, unknown or own code is refused with the reason', async ()
 
   const hasty = await network.start('hasty', { ...alone, tuning: { inviteMs: 0 } });
   await assert.rejects(b.mesh.join(codeOf(hasty)), { code: 'bad_invite', message: /expired/ });
-  const unknown = encodeInvite({ ...decodeInvite(codeOf(hasty)), secret: '00'.repeat(16) });
-  await assert.rejects(b.mesh.join(unknown), { code: 'bad_invite', message: /not valid/ });
+  const withdrawn = codeOf(hasty);
+  await hasty.mesh.leave();
+  // The last of these is past the limit on failed sign-ins.
+  for (let tries = 0; tries < 11; tries++) {
+    await assert.rejects(b.mesh.join(withdrawn), { code: 'bad_invite', message: /has left its mesh/ });
+  }
   assert.deepEqual(namesAt(hasty), []);
 });
 

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { mkdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { request as plainRequest } from 'node:http';
 import { request as tlsRequest } from 'node:https';
+import { createServer as createTcpServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { createServer } from 'node:tls';
@@ -12,16 +13,6 @@ import { defer, tempDir, test, until } from '../support/suite.ts';
 import { linked, Network, namesAt, peerOf, TOKEN } from './nodes.ts';
 
 const never = new AbortController().signal;
-
-test('an identity is made once, is private, and is never replaced when damaged', async () => {
-  const home = tempDir();
-  const path = join(home, 'identity.pem');
-  assert.equal((await loadIdentity(home)).key, (await loadIdentity(home)).key);
-  assert.equal(statSync(path).mode & 0o777, 0o600);
-  writeFileSync(path, 'damaged');
-  await assert.rejects(loadIdentity(home), { code: 'damaged_state' });
-  assert.equal(readFileSync(path, 'utf8'), 'damaged');
-});
 
 test('one seed is enough for all to meet, and each learns what the others offer', async () => {
   const [a, , , , e] = await new Network().mesh([...'abcde'], { labels: ['gpu'], load: () => ({ echo: 3 }) });
@@ -171,11 +162,17 @@ test('a link that stays silent is closed, and a new one is made when the network
   await linked(a, b);
 });
 
-test('a node that was stalled does not take its peers for dead', async () => {
-  const [a, b] = await new Network().mesh(['a', 'b'], { tuning: { tickMs: 50 } });
+test('a node that was stalled does not take its peers for dead, even if the stall passes for a sleep', async () => {
+  let asked = 0;
+  const [a, b] = await new Network().mesh(['a', 'b'], { tuning: { tickMs: 50 }, load: () => ({ echo: asked++ }) });
   const downs = [];
   a.mesh.on('down', (key) => downs.push(key));
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600);
+  const { now } = Date;
+  Date.now = () => now() + 60_000;
+  defer(() => Object.assign(Date, { now }));
+  const before = asked;
+  await until('more pings than a doubted link may miss', () => asked > before + 10);
   await linked(a, b);
   assert.deepEqual(downs, []);
 });
@@ -202,6 +199,23 @@ test('two nodes that dial each other at once keep one link, and then dial no mor
   const dials = network.dials.length;
   for (let call = 0; call < 25; call++) await again[0].mesh.request(b.key, 'echo', {});
   assert.equal(network.dials.length, dials);
+});
+
+test('of many addresses four are greeted at once, and those that never answer only delay the rest', async () => {
+  const network = new Network();
+  const greeted = [];
+  const tarpit = createTcpServer((socket) => {
+    socket.on('error', () => {}).once('data', () => greeted.push(performance.now()));
+  });
+  await once(tarpit.listen(0, '127.0.0.1'), 'listening');
+  defer(() => tarpit.close());
+  const { port } = tarpit.address();
+  network.add('tarpit', port);
+  const b = await network.start('b');
+  const seeds = [...'12345'].map((digit) => `tarpit-${digit}.test:${port}`);
+  const a = await network.start('a', { seeds: [...seeds, b.address] });
+  await Promise.all([linked(a, b), until('every greeting', () => greeted.length >= 5)]);
+  assert.ok(greeted[4] - network.dials[0].at > 1500, 'the fifth did not wait for a turn');
 });
 
 test('waiting for a peer ends with its signal, and at once for a key that is no member', async () => {

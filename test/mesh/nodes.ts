@@ -97,7 +97,7 @@ export class Network {
   }
 
   async #dial(from, host, port) {
-    this.dials.push({ from, host, port });
+    this.dials.push({ from, host, port, at: performance.now() });
     const to = this.#nodes.get(port);
     // Only ports that this network opened are ever dialled.
     if (!to || !this.canDial(from, to) || this.#cut(from, to)) throw new Error('no route');

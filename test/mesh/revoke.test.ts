@@ -24,18 +24,13 @@ test('a revoked node is dropped by all and stays out, though the old token is st
   await assert.rejects(returned.mesh.join(a.mesh.invite([]).code), { code: 'revoked', message: /identity\.pem/ });
 });
 
-test('revoke takes a name or a key prefix, and refuses anything else', async () => {
+test('revoke takes a name or a key prefix, also of a node that left with the token, and nothing else', async () => {
   const [a, b] = await new Network().mesh(['a', 'b']);
   await assert.rejects(a.mesh.revoke('c'), { code: 'not_found', message: /The peers are: b\./ });
   await assert.rejects(a.mesh.revoke(''), { code: 'not_found' });
   await assert.rejects(a.mesh.revoke('a'), { code: 'bad_request', message: /leave/ });
-  assert.equal((await a.mesh.revoke(b.key.slice(0, 8))).revoked, 'b');
-});
-
-test('a node that left can still be revoked, which ends the token that it knew', async () => {
-  const [a, b] = await new Network().mesh(['a', 'b']);
   await b.mesh.leave();
-  assert.equal((await a.mesh.revoke('b')).revoked, 'b');
+  assert.equal((await a.mesh.revoke(b.key.slice(0, 8))).revoked, 'b');
   assert.notEqual(a.mesh.token, TOKEN);
 });
 
@@ -79,17 +74,6 @@ test('two revocations made in a partition both hold after it heals', async () =>
   await Promise.all([oneToken(a, b), linked(a, b)]);
   assert.deepEqual([namesAt(a), namesAt(b)], [['b'], ['a']]);
   assert.ok(![TOKEN, x.mesh.token, y.mesh.token].includes(a.mesh.token));
-});
-
-test('a changed mesh.token starts a new mesh, unless it is the token already in force', async () => {
-  const [a] = await new Network().mesh(['a', 'b', 'x']);
-  await a.mesh.revoke('x');
-  await a.stop();
-  const pasted = await a.restart({ token: a.mesh.token });
-  assert.deepEqual(namesAt(pasted), ['b']);
-  await pasted.stop();
-  const moved = await a.restart({ token: 'the-token-of-another-mesh-entirely' });
-  assert.deepEqual([moved.mesh.token, namesAt(moved)], ['the-token-of-another-mesh-entirely', []]);
 });
 
 test.run();

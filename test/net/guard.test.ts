@@ -269,6 +269,18 @@ test('a peer may be private, and its socket outlives the signal of the attempt',
   assert.deepEqual(dialled, ['100.64.0.7,192.168.1.7 18010', '::1 18010']);
 });
 
+test('retries of a name whose lookup hangs share that one lookup, and a later try asks again', async () => {
+  const answers = [];
+  const { guard } = await setUp({ resolve: () => new Promise((answer) => answers.push(answer)) });
+  const checks = [1, 2, 3].map(() => guard.check('http://slow.test/'));
+  assert.equal(answers.length, 1);
+  answers[0]([PUBLIC]);
+  await Promise.all(checks);
+  const later = guard.check('http://slow.test/');
+  answers[1](['10.0.0.1']);
+  await fails(later, 'url_refused', /private/);
+});
+
 test('giving up on a peer that does not answer destroys the socket', async () => {
   const socket = new Socket();
   const { guard } = await setUp({ connect: () => socket });

@@ -22,12 +22,13 @@ export function encodeInvite({ key, secret, addresses }: Invite): string {
   return PREFIX + Buffer.concat([check, content]).toString('base64url');
 }
 
-/** Spaces and line breaks, which a terminal or a chat may add, are ignored. */
+/** Ignores what a terminal, a mail or a chat may add: text before it, breaks, quote marks and invisible characters. */
 export function decodeInvite(pasted: string): Invite {
-  const code = pasted.replace(/\s/g, '');
-  if (!code.startsWith(PREFIX)) {
+  const kept = pasted.replace(/[^\w-]/g, '');
+  if (!kept.includes(PREFIX)) {
     throw new MeshError('bad_invite', `An invite code starts with ${PREFIX}. Make one with \`a2a-mesh invite\`.`);
   }
+  const code = kept.slice(kept.indexOf(PREFIX));
   const content = Buffer.from(code.slice(PREFIX.length), 'base64url').subarray(CHECK_BYTES);
   const invite = {
     key: content.toString('hex', 0, KEY_BYTES),

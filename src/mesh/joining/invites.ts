@@ -4,7 +4,7 @@ import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
-import { type Secrets, sameSecret } from '../../base/secrets.ts';
+import type { Secrets } from '../../base/secrets.ts';
 import * as value from '../../config/values.ts';
 import { bearerOf } from '../../net/gate.ts';
 import { readJson } from '../../net/http.ts';
@@ -14,6 +14,7 @@ import { type Handshake, introductionSchema } from '../meeting/handshake.ts';
 import { shortlist } from '../members/addresses.ts';
 import type { Identity } from '../members/identity.ts';
 import type { Keyring } from '../members/keyring.ts';
+import { hashOf, type MeshFile, type StoredInvite } from '../members/mesh-file.ts';
 import type { Roster } from '../members/roster.ts';
 import { seal, unseal } from '../members/seal.ts';
 import { encodeInvite, SECRET_BYTES } from './invite-code.ts';
@@ -60,13 +61,7 @@ export function refuseRevoked({ keyring }: JoinParts, key: string, machine: stri
   );
 }
 
-interface Issued {
-  secret: string;
-  expires: number;
-  used: boolean;
-}
-
-/** Codes live in memory only, so a restart ends them. */
+/** Codes outlast a restart, which often comes between a join that failed and the next try. */
 export class Invites {
   readonly route: Route = {
     method: 'POST',
@@ -74,10 +69,10 @@ export class Invites {
     plane: 'invite',
     handle: ({ request }) => this.#welcome(request),
   };
-  #issued: Issued[] = [];
 
   constructor(
     private readonly parts: JoinParts,
+    private readonly file: MeshFile,
     private readonly lifetimeMs = LIFETIME_MS,
   ) {}
 
@@ -88,17 +83,23 @@ export class Invites {
     const expires = Date.now() + this.lifetimeMs;
     const code = encodeInvite({ key: identity.key, secret, addresses });
     secrets.add(code);
-    this.#issued = [...this.#issued, { secret, expires, used: false }].slice(-REMEMBERED);
+    this.#save([...this.file.data.invites, { secretHash: hashOf(secret), expires, used: false }]);
     return { code, expires_at: new Date(expires).toISOString() };
   }
 
   /** For when this node leaves: a code was meant for the mesh that it was made in. */
   withdrawAll(): void {
-    this.#issued = [];
+    this.#save([]);
   }
 
-  find(request: IncomingMessage): Issued | undefined {
-    return this.#issued.find(({ secret }) => sameSecret(bearerOf(request), secret));
+  find(request: IncomingMessage): StoredInvite | undefined {
+    const given = hashOf(bearerOf(request));
+    return this.file.data.invites.find(({ secretHash }) => secretHash === given);
+  }
+
+  #save(invites: StoredInvite[]): void {
+    this.file.data.invites = invites.slice(-REMEMBERED);
+    this.file.write();
   }
 
   async #welcome(request: IncomingMessage): Promise<Welcome> {
@@ -126,6 +127,7 @@ export class Invites {
       adoptSealed(this.parts, sealed);
     }
     invite.used = true;
+    this.file.write();
     handshake.enrol(introduction, request.socket, key);
     const token = proof === undefined ? seal(keyring.token, key) : undefined;
     return { outcome: 'joined', sealed: token, introduction: handshake.introduceTo(key) };

@@ -1,5 +1,5 @@
 // The joiner's side of joining.
-import { MeshError, messageOf } from '../../base/errors.ts';
+import { failureOf, MeshError, messageOf } from '../../base/errors.ts';
 import type { Connection } from '../meeting/connection.ts';
 import type { Dialler } from '../meeting/dialler.ts';
 import { splitAddress } from '../members/addresses.ts';
@@ -27,9 +27,8 @@ async function redeem(parts: JoinParts, connection: Connection, { key, secret }:
   const ask = (sealed?: string): Promise<Welcome> => {
     const body = { proof, sealed, introduction: { ...handshake.introduceTo(key), rotations: [] } };
     return connection.post(JOIN_PATH, { authorization: `Bearer ${secret}` }, body, welcomeSchema).catch((error) => {
-      throw error instanceof MeshError && error.code === 'unauthorized'
-        ? new MeshError('bad_invite', `${error.message} Codes end when the inviting node restarts.`)
-        : error;
+      // A neighbour from another mesh has usually used up its failed sign-ins, and then gets that refusal instead.
+      throw ['unauthorized', 'rate_limited'].includes(failureOf(error).code) ? unknownCode() : error;
     });
   };
   const first = await ask();
@@ -38,6 +37,14 @@ async function redeem(parts: JoinParts, connection: Connection, { key, secret }:
   if (welcome.sealed !== undefined && proof === undefined) adoptSealed(parts, welcome.sealed);
   handshake.enrol(welcome.introduction, connection.socket, key);
   return { key, adopted: first === welcome ? 'theirs' : 'ours' };
+}
+
+function unknownCode(): MeshError {
+  return new MeshError(
+    'bad_invite',
+    'The inviting node does not know this code: it has left its mesh or changed mesh.token since. ' +
+      'Make a new one with `a2a-mesh invite`.',
+  );
 }
 
 function unreachable({ addresses }: Invite, errors: unknown[]): MeshError {

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { failureOf } from '../../base/errors.ts';
-import type { Health } from '../../base/health.ts';
+import { type Health, warning } from '../../base/health.ts';
 import type { Log } from '../../base/log.ts';
 import { withDeadline } from '../links/deadline.ts';
 import type { Links } from '../links/links.ts';
@@ -11,6 +11,8 @@ import { splitAddress } from '../members/addresses.ts';
 import { addressesOf, type Roster } from '../members/roster.ts';
 import type { Connection } from './connection.ts';
 import type { Handshake } from './handshake.ts';
+import { Sightings } from './sightings.ts';
+import { Turns } from './turns.ts';
 
 export type Dial = (host: string, port: number, signal: AbortSignal) => Promise<Socket>;
 
@@ -26,14 +28,14 @@ const YIELD_MS = 400;
 const RELAY_AFTER_MS = 900;
 // One refusal may only mean that the other node had just started.
 const REFUSALS_TO_REPORT = 4;
-const MOST_SIGHTINGS = 256;
-const SIGHTING_MS = 300_000;
+const HANDSHAKES_AT_ONCE = 4;
 
 /** An address, or a member to reach through a relay. */
 interface Target {
   tries: number;
   refusals: number;
   notBefore: number;
+  /** It is connected, and in its handshake or waiting for a turn. */
   greeting: boolean;
   hasFailed: boolean;
 }
@@ -52,14 +54,16 @@ export interface DiallerParts {
 
 /** Keeps trying whatever might give a link that is missing. Each address has its own backoff, so none delays another. */
 export class Dialler {
+  readonly sightings = new Sightings();
   readonly #stopping = new AbortController();
   readonly #targets = new Map<string, Target>();
   /** The key that last answered at each seed. */
-  readonly #seeds: Map<string, string | undefined>;
-  readonly #sightings = new Map<string, { keyPrefix: string; until: number }>();
+  readonly #seeds: Map<string, string>;
+  /** Anyone on the LAN can make up addresses that never answer, so those wait in a line of their own. */
+  readonly #turns = { known: new Turns(HANDSHAKES_AT_ONCE), sighted: new Turns(HANDSHAKES_AT_ONCE) };
 
   constructor(private readonly parts: DiallerParts) {
-    this.#seeds = new Map(parts.seeds.map((seed) => [seed, undefined]));
+    this.#seeds = new Map(parts.seeds.map((seed) => [seed, '']));
     setMaxListeners(0, this.stopped);
     // A neighbour that has just joined may have been refusing this node for hours.
     parts.roster.on('renewed', (member) => this.#forgive(addressesOf(member)));
@@ -67,12 +71,6 @@ export class Dialler {
 
   get stopped(): AbortSignal {
     return this.#stopping.signal;
-  }
-
-  /** A node was heard of on the LAN. It may belong to any mesh. */
-  sighted(address: string, keyPrefix: string): void {
-    if (this.#sightings.size >= MOST_SIGHTINGS && !this.#sightings.has(address)) return;
-    this.#sightings.set(address, { keyPrefix, until: performance.now() + SIGHTING_MS });
   }
 
   /** Forgets all backoff and dials at once. For when the network or the mesh has changed. */
@@ -86,17 +84,19 @@ export class Dialler {
     const own = roster.own.record;
     const wanted = new Set<string>();
     const delayFor = (key: string): number => (own.key > key ? yieldMs : 0);
-    const want = (address: string, delay: number, likely: boolean): void => {
+    const want = (address: string, delay: number, likely: boolean, turns = this.#turns.known): void => {
       wanted.add(address);
       const target = this.#due(address, delay, likely);
-      if (target) void this.#try(address, target, null, () => this.reach(address));
+      if (target) void this.#try(address, target, null, turns, () => this.reach(address));
     };
 
-    for (const [seed, key] of this.#seeds) if (!key || (key !== own.key && !links.isDirect(key))) want(seed, 0, true);
+    for (const [seed, key] of this.#seeds) {
+      if (key !== own.key && !links.isDirect(key)) want(seed, 0, !roster.needsUpgrade(key));
+    }
     for (const member of roster.members) {
-      const { key, link: version } = member.record;
+      const { key } = member.record;
       if (links.isDirect(key)) continue;
-      const missing = !links.isUp(key) && version === own.link;
+      const missing = !links.isUp(key) && !roster.needsUpgrade(key);
       for (const [rank, address] of addressesOf(member).entries()) want(address, delayFor(key), missing && rank === 0);
       if (!missing) continue;
       wanted.add(key);
@@ -106,12 +106,11 @@ export class Dialler {
       const patience = links.wasRelayed(key) ? 0 : RELAY_AFTER_MS;
       const target = relays.length > 0 && this.#due(key, patience + delayFor(key), true);
       const relay = target && relays[(target.tries - 1) % relays.length];
-      if (relay) void this.#try(key, target, relay.key, async () => openThrough(relay, key));
+      if (relay) void this.#try(key, target, relay.key, this.#turns.known, async () => openThrough(relay, key));
     }
-    for (const [address, { keyPrefix, until }] of this.#sightings) {
+    for (const [address, keyPrefix] of this.sightings.current()) {
       const known = roster.members.find(({ record }) => record.key.startsWith(keyPrefix));
-      if (until < performance.now()) this.#sightings.delete(address);
-      else if (!known || !links.isDirect(known.record.key)) want(address, delayFor(keyPrefix), false);
+      if (!known || !links.isDirect(known.record.key)) want(address, delayFor(keyPrefix), false, this.#turns.sighted);
     }
     for (const name of this.#targets.keys()) {
       if (!wanted.has(name) && this.#targets.delete(name)) health.clear(`refused:${name}`);
@@ -122,7 +121,8 @@ export class Dialler {
     return withDeadline(signal, CONNECT_MS, async (connecting) => {
       const socket = await this.parts.dial(...splitAddress(address), connecting);
       if (connecting.aborted) socket.destroy();
-      return socket.setNoDelay();
+      // It may fail while it waits for its turn, which then finds it destroyed.
+      return socket.setNoDelay().on('error', () => {});
     });
   }
 
@@ -164,20 +164,30 @@ export class Dialler {
     return target;
   }
 
-  async #try(name: string, target: Target, via: string | null, carry: () => Promise<Duplex>): Promise<void> {
+  async #try(
+    name: string,
+    target: Target,
+    via: string | null,
+    turns: Turns,
+    carry: () => Promise<Duplex>,
+  ): Promise<void> {
     const { roster, handshake, health, log } = this.parts;
     let key = '';
     try {
       const carrier = await carry();
       if (target.greeting) return void carrier.destroy();
       target.greeting = true;
-      await this.converse(carrier, (connection) => {
+      const greet = (connection: Connection): Promise<void> => {
         key = connection.key;
         if (this.#seeds.has(name)) this.#seeds.set(name, key);
         return handshake.greet(connection, via);
-      }).finally(() => {
-        target.greeting = false;
-      });
+      };
+      const isWanted = (): boolean => this.#targets.get(name) === target && !carrier.destroyed;
+      await turns
+        .take(async () => (isWanted() ? this.converse(carrier, greet) : void carrier.destroy()))
+        .finally(() => {
+          target.greeting = false;
+        });
       if (!via) roster.noteWorked(key, name);
       health.clear(`refused:${name}`);
     } catch (error) {
@@ -199,6 +209,6 @@ export class Dialler {
       ? 'Add this machine to security.allowed_ips there.'
       : 'The two have different tokens, or one was revoked. Give both one mesh.token, or `a2a-mesh leave` and join again.';
     const message = `${isMember ? roster.nameOf(key) : `The seed ${name}`} refuses this node. ${cause}`;
-    health.report({ code: `refused:${name}`, severity: 'warning', message });
+    health.report(warning(`refused:${name}`, message));
   }
 }

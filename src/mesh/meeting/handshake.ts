@@ -79,7 +79,7 @@ export class Handshake {
     const reply = await this.#announce(connection, { introduction: this.introduceTo(key) });
     this.#meet(reply.introduction, socket, key, () => this.#trusts(session, reply.proof, 'listener'));
 
-    if (!this.#speaksOurVersion(key) || needless() || this.#upgrading.has(key)) return;
+    if (!this.#canLink(key) || needless() || this.#upgrading.has(key)) return;
     const generation = Math.max(reply.generation, this.links.generationWith(key)) + 1;
     this.#upgrading.add(key);
     await connection
@@ -131,7 +131,7 @@ export class Handshake {
 
   #upgrade(request: IncomingMessage, head: Buffer): void {
     const key = this.callerOf(request).dialler;
-    if (!this.roster.isMember(key) || !this.#speaksOurVersion(key)) {
+    if (!this.#canLink(key)) {
       throw new MeshError('forbidden', `Announce first, with link version ${this.roster.own.record.link}.`);
     }
     const terms = parse(termsSchema, Object.fromEntries(new URLSearchParams(request.url?.split('?')[1])));
@@ -153,8 +153,8 @@ export class Handshake {
     return this.roster.isMember(key) || this.keyring.prover.accepts(proof, session, role);
   }
 
-  #speaksOurVersion(key: string): boolean {
-    return this.roster.known.get(key)?.record.link === this.roster.own.record.link;
+  #canLink(key: string): boolean {
+    return this.roster.isMember(key) && !this.roster.needsUpgrade(key);
   }
 
   #sessionOf(socket: Socket): Session | undefined {

@@ -1,4 +1,5 @@
 import type { Health } from '../../base/health.ts';
+import type { Log } from '../../base/log.ts';
 import type { ConfigFile } from '../../config/schema.ts';
 import { readAddress } from '../../config/values.ts';
 import { isLoopback } from '../../net/ip.ts';
@@ -9,7 +10,8 @@ import type { Roster } from '../members/roster.ts';
 import type { Dialler } from './dialler.ts';
 import type { Mdns } from './mdns.ts';
 
-// After a gap this long between ticks, peers have marked this node down.
+// After a gap this long between ticks, peers have marked this node down. A paused VM looks just like a stalled
+// process, so both count. A link that is sound loses nothing by it, since a ping arrives within the second.
 const SLEEP_MS = 5000;
 // Bytes that arrived before a sleep are read just after it, and must not pass for a sign of life.
 const DRAIN_MS = 100;
@@ -20,6 +22,7 @@ export interface PresenceParts {
   links: Links;
   dialler: Dialler;
   health: Health;
+  log: Log;
 }
 
 /** The mesh's one clock. It drives pings and dialling, and notices when the machine wakes or changes address. */
@@ -29,8 +32,8 @@ export class Presence {
   #hosts: string[] = [];
   #port = 0;
   #ticks = 0;
-  // The wall clock, since the monotonic one stands still while a machine sleeps.
-  #lastTick = Date.now();
+  // The wall clock, since on Linux the monotonic one stands still while a machine sleeps.
+  #lastTick = 0;
 
   constructor(private readonly parts: PresenceParts) {}
 
@@ -39,11 +42,12 @@ export class Presence {
     this.#port = port;
     if (config.mesh.mdns && !isLoopback(config.server.host)) {
       const { Mdns } = await import('./mdns.ts');
-      const sighted = (address: string, keyPrefix: string): void => dialler.sighted(address, keyPrefix);
+      const sighted = (address: string, keyPrefix: string): void => dialler.sightings.add(address, keyPrefix);
       this.#mdns = new Mdns({ key: roster.own.record.key, port, health, sighted });
     }
     if (dialler.stopped.aborted) return;
-    this.#followAddresses();
+    this.#followAddresses(false);
+    this.#lastTick = Date.now();
     this.#timer = setInterval(() => this.#tick(), tickMs);
   }
 
@@ -53,30 +57,33 @@ export class Presence {
   }
 
   #tick(): void {
-    const { links, dialler } = this.parts;
+    const { links, dialler, log } = this.parts;
     const slept = Date.now() - this.#lastTick > SLEEP_MS;
     this.#lastTick = Date.now();
-    if (slept) {
-      setTimeout(() => links.doubtAll(), DRAIN_MS).unref();
-      this.#mdns?.useHosts([]);
-      this.#mdns?.useHosts(this.#hosts);
-      dialler.hurry();
+    if (slept) setTimeout(() => links.doubtAll(), DRAIN_MS).unref();
+    try {
+      if (slept || ++this.#ticks % TICKS_BETWEEN_PINGS === 0) this.#followAddresses(slept);
+    } catch (err) {
+      // Listing the interfaces takes a descriptor, and there may be none left for a moment.
+      log.debug({ err }, "the machine's addresses could not be read");
     }
-    if (++this.#ticks % TICKS_BETWEEN_PINGS === 0) this.#followAddresses();
     links.tick();
     dialler.tick();
   }
 
-  #followAddresses(): void {
+  /** After a sleep the same address may be on another network, so the node announces itself either way. */
+  #followAddresses(slept: boolean): void {
     const { config, roster, links, dialler } = this.parts;
     const hosts = localHosts(config.server.host);
-    if (hosts.join() === this.#hosts.join()) return;
+    const moved = hosts.join() !== this.#hosts.join();
+    if (!moved && !slept) return;
     const gone = this.#hosts.filter((host) => !isLoopback(host) && !hosts.includes(host));
-    this.#hosts = hosts;
     const local = hosts.flatMap((host) => readAddress(joinAddress(host, this.#port)) ?? []);
-    roster.updateOwn({ addresses: shortlist([...config.mesh.advertise, ...local]) });
+    if (moved) roster.updateOwn({ addresses: shortlist([...config.mesh.advertise, ...local]) });
     for (const link of links.all()) if (gone.includes(link.localHost ?? '')) link.close('its address went away');
+    if (slept) this.#mdns?.useHosts([]);
     this.#mdns?.useHosts(hosts);
+    this.#hosts = hosts;
     dialler.hurry();
   }
 }

@@ -1,5 +1,5 @@
 import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:crypto';
-import { existsSync, readFileSync } from 'node:fs';
+import { lstatSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MeshError, messageOf } from '../../base/errors.ts';
 import type { Certificate } from '../../net/listener.ts';
@@ -16,8 +16,7 @@ export interface Identity {
   clientCertificate: Certificate;
 }
 
-const ED25519 = { name: 'Ed25519' };
-const P256 = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
+const ALGORITHMS = { ed25519: { name: 'Ed25519' }, ec: { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' } };
 
 /** A new private key and its self-signed certificate, as one PEM text. */
 async function selfSigned(algorithm: webcrypto.Algorithm): Promise<string> {
@@ -41,12 +40,14 @@ async function selfSigned(algorithm: webcrypto.Algorithm): Promise<string> {
   return `${KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' })}${certificate.toString('pem')}\n`;
 }
 
-async function loadCertificate(path: string, algorithm: webcrypto.Algorithm): Promise<Certificate> {
-  if (!existsSync(path)) writeDurably(path, await selfSigned(algorithm));
+async function loadCertificate(path: string, keyType: keyof typeof ALGORITHMS): Promise<Certificate> {
+  // A link whose target is missing, as on a disk that is not mounted, is not a key that was never made.
+  if (!lstatSync(path, { throwIfNoEntry: false })) writeDurably(path, await selfSigned(ALGORITHMS[keyType]));
   try {
     const pem = readFileSync(path, 'utf8');
     const certificate = new X509Certificate(pem);
     if (!certificate.checkPrivateKey(createPrivateKey(pem))) throw new Error('its key and certificate do not match');
+    if (certificate.publicKey.asymmetricKeyType !== keyType) throw new Error(`its key is not of the type ${keyType}`);
     return { key: pem, cert: certificate.toString() };
   } catch (error) {
     throw new MeshError(
@@ -58,8 +59,8 @@ async function loadCertificate(path: string, algorithm: webcrypto.Algorithm): Pr
 
 /** Reads the node's keys from its home, and makes them on the first start. */
 export async function loadIdentity(home: string): Promise<Identity> {
-  const certificate = await loadCertificate(join(home, 'identity.pem'), ED25519);
-  const clientCertificate = await loadCertificate(join(home, 'tls.pem'), P256);
+  const certificate = await loadCertificate(join(home, 'identity.pem'), 'ed25519');
+  const clientCertificate = await loadCertificate(join(home, 'tls.pem'), 'ec');
   const privateKey = createPrivateKey(certificate.key);
   return { key: publicKeyOf(privateKey), privateKey, certificate, clientCertificate };
 }

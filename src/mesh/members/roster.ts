@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { messageOf } from '../../base/errors.ts';
-import type { Health } from '../../base/health.ts';
+import { type Health, warning } from '../../base/health.ts';
 import { isLoopbackAddress, shortlist } from './addresses.ts';
 import type { Identity } from './identity.ts';
 import type { Keyring } from './keyring.ts';
@@ -77,6 +77,12 @@ export class Roster extends EventEmitter<RosterEvents> {
     return this.#known.get(key)?.record.left === false;
   }
 
+  /** Whether it speaks another version of the link protocol. */
+  needsUpgrade(key: string): boolean {
+    const { link } = this.#own.record;
+    return (this.#known.get(key)?.record.link ?? link) !== link;
+  }
+
   nameOf(key: string): string {
     return this.#known.get(key)?.name ?? key.slice(0, 8);
   }
@@ -142,7 +148,7 @@ export class Roster extends EventEmitter<RosterEvents> {
       this.health.clear('peers_unsaved');
     } catch (error) {
       const message = `Cannot save the list of peers: ${messageOf(error)}. Check the disk that holds the home.`;
-      this.health.report({ code: 'peers_unsaved', severity: 'warning', message });
+      this.health.report(warning('peers_unsaved', message));
       this.#saving = setTimeout(() => this.flush(), SAVE_AGAIN_MS).unref();
     }
   }
