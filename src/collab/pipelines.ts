@@ -1,6 +1,5 @@
 import type { Readable } from 'node:stream';
 import { Execution, type ExecutionParts } from '../agents/execution.ts';
-import { MeshError } from '../base/errors.ts';
 import type { TaskRequest } from '../tasks/draft.ts';
 import type { Answer, Ended } from '../tasks/event.ts';
 import { matching, unknownAddress } from '../tasks/placement.ts';
@@ -23,10 +22,6 @@ export class Pipelines implements Runner {
   ) {}
 
   start(source: PipelineSource, workspace: TaskRequest['workspace']): Promise<Task> {
-    if (workspace?.include.length) {
-      const next = "Put them on the machines that run the steps, with a project's mounts or env";
-      throw new MeshError('bad_request', `Files sent by --include do not reach a pipeline's steps. ${next}.`);
-    }
     const service = this.service();
     const plan = readPipeline(source, this.parts.config.limits.subtasks, (address) => {
       if (matching(address, service.offers()).length === 0) throw unknownAddress(address, service.offers());

@@ -89,7 +89,9 @@ export class Changes {
 
   /** A subtask's snapshot, of its parent's files. It inherits the project, which is the root's origin and tree. */
   borrow(parent: Task, loan: Loan, id: string): Promise<Manifest> {
-    return this.trees.borrow(id, loan, parent.askedHere ? undefined : parent.record.origin);
+    // Included files may be secrets. They go where a person's pipeline says, and never where an agent does.
+    const included = parent.facts.pipeline ? loan.included : [];
+    return this.trees.borrow(id, { ...loan, included }, parent.askedHere ? undefined : parent.record.origin);
   }
 
   /** A subtask's snapshot, of what `earlier` left. Its result will hold the changes of both. */

@@ -9,9 +9,10 @@ import { holdingsOf, type Store } from './store.ts';
 export interface Loan {
   manifest: Manifest;
   objects: string;
+  /** The paths in the slot that came by --include. They are in no commit. */
+  included: string[];
 }
 
-/** Files sent by --include are left out, as they are from a result. */
 export async function loanOf(
   store: Store,
   slot: Slot,
@@ -21,7 +22,7 @@ export async function loanOf(
 ): Promise<Loan> {
   const files = new SlotTree(store, { ...slot, mounts: [...slot.mounts, ...included] }, limits);
   const snapshot = await store.commit(await files.read(manifest.snapshot));
-  return { manifest: { ...manifest, snapshot, base: snapshot, included: 0 }, objects: store.objects };
+  return { manifest: { ...manifest, snapshot, base: snapshot }, objects: store.objects, included };
 }
 
 export async function copyLoan(store: Store, { manifest, objects }: Loan): Promise<void> {

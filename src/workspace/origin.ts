@@ -91,11 +91,12 @@ export class OriginTrees {
 
   /** A snapshot of a slot's files. `owner` is the key of the node that their tree is on, if that is another. */
   borrow(task: string, loan: Loan, owner: string | undefined): Promise<Manifest> {
-    const manifest = { ...loan.manifest, project: owner ? keyOf(owner, loan.manifest.project) : loan.manifest.project };
+    const project = owner ? keyOf(owner, loan.manifest.project) : loan.manifest.project;
+    const manifest = { ...loan.manifest, project, included: loan.included.length };
     const store = this.#storeOf({ manifest });
     return store.use(async () => {
       await copyLoan(store, loan);
-      await hold(store, task, manifest, []);
+      await hold(store, task, manifest, loan.included);
       return manifest;
     });
   }

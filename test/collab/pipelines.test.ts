@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { readdirSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import fc from 'fast-check';
 import { readPipeline } from '../../src/collab/pipeline-file.ts';
 import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
@@ -160,6 +160,17 @@ test('a restart neither cancels what follows a race nor sends a finished agent@*
   const { state, notices } = await node.finished(id);
   assert.deepEqual([state, ran.count(), began.count()], ['completed', 1, 1]);
   assert.match(notices[0], /leaves out what is away: shell@c/);
+});
+
+test("files named by --include or by the project reach every step, and are in no step's result", async () => {
+  const app = makeProject({ '.gitignore': '*.env' });
+  for (const name of ['a', 'b', 'c']) app.write(`${name}.env`, name);
+  const projects = { [basename(app.cwd)]: { include: ['a.env'] } };
+  const [node] = await startMesh({ a: { projects }, b: { agents: { shell } } });
+  const step = { agent: 'shell', prompt: 'cat *.env >> seen; echo changed > a.env' };
+  const plan = { sequence: [step, { parallel: [{ sequence: [step, step] }] }] };
+  const { error } = await node.json(['pipeline', 'run', fileOf(plan), '--include', 'b.env'], app);
+  assert.deepEqual([error, app.read('seen'), app.read('a.env')], [null, 'ababab', 'a']);
 });
 
 test('as many steps as a file may hold can run side by side', async () => {
