@@ -105,7 +105,8 @@ export function createProgram(): Command {
     'where the other machine can reach this one',
     repeated,
   );
-  add('join <code...>', 'join the machine that printed the code', mesh);
+  // A piece of a code that was wrapped may start with a dash.
+  add('join <code...>', 'join the machine that printed the code', mesh).allowUnknownOption();
   add('leave', 'take this machine out of the mesh', mesh);
   add('peers', 'list the other nodes', mesh);
   add('agents', 'list the agents on every node', mesh);

@@ -1,7 +1,7 @@
 // Turns the config's `agents` section, or what is on PATH, into the agents that a node runs.
 import { homedir } from 'node:os';
 import { isAbsolute, resolve } from 'node:path';
-import { MeshError } from '../base/errors.ts';
+import { didYouMean } from '../base/suggest.ts';
 import { PRESETS, type Preset } from './presets.ts';
 import { findProgram } from './program.ts';
 import { type AgentSection, type ConfigFile, configSchema } from './schema.ts';
@@ -22,13 +22,18 @@ export type AgentConfig = Omit<AgentSection, Resolved> & {
   shell: boolean;
 };
 
-const PRESET_NAMES = [...PRESETS.keys()].join(', ');
+/** Makes the error for a mistake at that place in the config. */
+type Refuse = (path: string[], problem: string) => Error;
 
-function presetOf(name: string, section: AgentSection): Preset | undefined {
-  const preset = PRESETS.get(section.preset ?? name);
-  if (section.preset !== undefined && !preset) {
-    throw new MeshError('bad_config', `agents.${name}.preset: expected one of ${PRESET_NAMES}`);
-  }
+const PRESET_NAMES = [...PRESETS.keys()];
+
+const presetsLike = (typed: string): string =>
+  [didYouMean(typed, PRESET_NAMES), `The presets are ${PRESET_NAMES.join(', ')}`].filter(Boolean).join(' ');
+
+function presetOf(name: string, section: AgentSection, refuse: Refuse): Preset | undefined {
+  const preset = PRESETS.get((section.preset ?? name).toLowerCase());
+  if (section.preset !== undefined && !preset)
+    throw refuse(['agents', name, 'preset'], `unknown preset. ${presetsLike(section.preset)}`);
   // Another program that happens to be called `shell` does not take shell commands.
   return preset?.shell && section.command && !section.preset ? undefined : preset;
 }
@@ -45,18 +50,16 @@ function argumentsOf(section: AgentSection, mode: AgentConfig['mode'], preset: P
   return [...(given.includes(start) ? [] : [start]), ...given, ...(given.includes(flags[0] ?? '') ? [] : flags)];
 }
 
-function resolveAgent(name: string, section: AgentSection, pool: ConfigFile['pool']): AgentConfig {
+function resolveAgent(name: string, section: AgentSection, pool: ConfigFile['pool'], refuse: Refuse): AgentConfig {
   const { preset: _preset, acp_args: _acpArgs, enabled: _enabled, ...rest } = section;
-  const preset = presetOf(name, section);
+  const preset = presetOf(name, section, refuse);
   const mode = preset?.shell || (section.mode ?? 'acp') !== 'acp' ? 'command' : 'acp';
   const command = section.command || (mode === 'command' && preset?.adapts) || preset?.command;
-  if (!command) {
-    throw new MeshError('bad_config', `agents.${name}: set command, or set preset to one of ${PRESET_NAMES}`);
-  }
+  if (!command) throw refuse(['agents', name], `set command or preset. ${presetsLike(name)}`);
   const atHome = (word: string): string => word.replace(/^~(?=\/)/, homedir);
-  if (command.includes('/') && !isAbsolute(atHome(command))) {
+  if (/[/\s]/.test(command) && !isAbsolute(atHome(command))) {
     const fix = 'a name on PATH, or a path that starts with / or ~. Its arguments go in acp_args or args';
-    throw new MeshError('bad_config', `agents.${name}.command: expected ${fix}`);
+    throw refuse(['agents', name, 'command'], `expected ${fix}`);
   }
   return {
     ...rest,
@@ -81,10 +84,11 @@ export function resolveAgents(
   sections: Record<string, AgentSection> | undefined,
   pool: ConfigFile['pool'],
   environment: NodeJS.ProcessEnv,
+  refuse: Refuse,
 ): { agents: AgentConfig[]; notices: string[] } {
   const agents = Object.entries(sections ?? detect(environment.PATH))
     .filter(([, section]) => section.enabled)
-    .map(([name, section]) => resolveAgent(name, section, pool));
+    .map(([name, section]) => resolveAgent(name, section, pool, refuse));
   const wanted = (preset: Preset): boolean => !sections || agents.some(({ command }) => command === preset.command);
   const onPath = (command: string | undefined): boolean => Boolean(command && findProgram(command, environment.PATH));
   const notices = [...PRESETS.values()]

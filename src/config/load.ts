@@ -22,17 +22,20 @@ const NAMED = /^(agents|projects|(agents|projects)\.\*\.(env|mounts))$/;
 export function parseConfig(text: string, source: string, environment: NodeJS.ProcessEnv): Config {
   const file = new YamlFile(text, source, 'bad_config');
   const [ignored, unset]: [string[], string[]] = [[], []];
-
   const variables = new Set<string>();
 
   const raw = file.read(NAMED, (value, path, shape) => {
     if (IGNORED_KEYS.includes(shape)) return void ignored.push(path.join('.'));
     if (typeof value !== 'string') return value;
     let missing: string | undefined;
-    const expanded = value.replace(/\$(\$?)\{(\w+)\}/g, (whole, escaped, name) => {
-      if (!escaped) variables.add(name);
-      if (!escaped && environment[name] === undefined) missing = name;
-      return escaped ? whole.slice(1) : (environment[name] ?? '');
+    const expanded = value.replace(/\$(\$?)\{(\w+)(\}?)/g, (whole, escaped, name, closed) => {
+      if (escaped) return whole.slice(1);
+      // Kept as it is, `${TOKEN:-default}` would itself be the token.
+      if (!closed)
+        throw file.refuse(path, `only \${${name}} is filled in. To pass another form on, start it with $\${`);
+      variables.add(name);
+      if (environment[name] === undefined) missing = name;
+      return environment[name] ?? '';
     });
     if (missing === undefined) return expanded;
     if (shape.endsWith('.env.*')) return void unset.push(missing);
@@ -47,6 +50,7 @@ export function parseConfig(text: string, source: string, environment: NodeJS.Pr
     Object.hasOwn(Object(raw), 'agents') ? data.agents : undefined,
     data.pool,
     environment,
+    (path, problem) => file.refuse(path, problem),
   );
   if (ignored.length > 0) notices.push(`These acp-bridge keys have no effect here: ${ignored.join(', ')}.`);
   if (unset.length > 0)

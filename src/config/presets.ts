@@ -220,6 +220,7 @@ const kiro: Preset = {
   loginHint: 'kiro-cli login',
   variables: /^KIRO_/,
   settings: under('.kiro', 'settings', 'steering', 'agents'),
+  autoloads: under('.kiro', 'settings', 'agents', 'hooks').map((path) => ({ path })),
 };
 
 const zero: Preset = {

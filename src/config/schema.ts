@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { PERMISSION_MODES, TRUST_LEVELS } from './modes.ts';
 import * as value from './values.ts';
 
-const { count, duration, flag, list, name, oneOf, path, section, size, table, text } = value;
+const { count, duration, flag, list, name, oneOf, path, section, size, table, text, unlessEmpty, words } = value;
 const environment = table(z.string(), text);
 
 const standing = section({
@@ -31,13 +31,13 @@ const agent = section({
   preset: name.optional(),
   // `pty` is acp-bridge's word for `command`.
   mode: oneOf(['acp', 'command', 'pty']).optional(),
-  command: text.optional(),
-  acp_args: list(text),
-  args: list(text),
+  command: unlessEmpty(text),
+  acp_args: words,
+  args: words,
   env: environment,
   working_dir: path.optional(),
-  description: text.optional(),
-  model: text.optional(),
+  description: unlessEmpty(text),
+  model: unlessEmpty(text),
   permissions: oneOf(PERMISSION_MODES).default('accept-edits'),
   max_permissions: oneOf(PERMISSION_MODES).optional(),
   allow: list(text),
@@ -54,10 +54,11 @@ const agent = section({
 
 const mount = z.preprocess(
   (input) => (typeof input === 'string' ? { path: input } : input),
-  z.strictObject({ path, rw: flag.default(false) }),
+  section({ path, rw: flag.default(false) }),
 );
 const pathInTree = z
   .string()
+  .overwrite((input) => input.replace(/^\.\/|\/$/g, ''))
   .refine(
     (input) => input.split('/').every((part) => !/^(|\.|\.\.|\.git)$/i.test(part)),
     'expected a path inside the tree',
@@ -66,19 +67,15 @@ const pathInTree = z
 const project = section({
   mounts: table(pathInTree, mount),
   env: environment,
-  setup: text.optional(),
+  setup: unlessEmpty(text),
   include: list(text),
 });
 
-/** acp-bridge's files leave a webhook's keys empty to turn them off. */
-const unlessEmpty = (given: z.ZodType<string>): z.ZodType<string | undefined> =>
-  z.preprocess((input) => (input === '' || input === null ? undefined : input), given.optional()).optional();
-
 export const configSchema = section({
   server: section({
-    host: text.default('0.0.0.0'),
+    host: value.host.default('0.0.0.0'),
     port: value.port.default(value.DEFAULT_PORT),
-    tls: z.strictObject({ cert: path, key: path }).optional(),
+    tls: unlessEmpty(z.strictObject({ cert: path, key: path }, 'expected only cert and key')),
     public_origins: list(value.httpsOrigin),
     shutdown_timeout: duration.prefault('30s'),
     log_level: oneOf(['debug', 'info', 'warn', 'error']).default('info'),
@@ -97,7 +94,7 @@ export const configSchema = section({
     advertise: list(value.address),
     labels: list(name),
     mdns: flag.default(true),
-    default_agent: text.optional(),
+    default_agent: unlessEmpty(text),
   }),
   pool: section({
     max_processes: count.default(20),
@@ -107,8 +104,8 @@ export const configSchema = section({
   approvals: section({ timeout: duration.prefault('1h') }),
   webhook: section({
     url: unlessEmpty(z.url({ protocol: /^https?$/, error: 'expected a URL that starts with http:// or https://' })),
-    token: unlessEmpty(text.refine((input) => /^[!-~]+$/.test(input), 'expected ASCII with no spaces')),
-    secret: unlessEmpty(text),
+    token: unlessEmpty(value.bearer),
+    secret: unlessEmpty(text.transform((input) => input.trim()).refine(Boolean, 'expected more than spaces')),
   }),
   heartbeat: section({
     enabled: flag.default(false),

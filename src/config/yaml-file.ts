@@ -1,13 +1,20 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, type Node, parseDocument, visit } from 'yaml';
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter } from 'yaml';
 import type { z } from 'zod';
 import { type ErrorCode, MeshError, messageOf } from '../base/errors.ts';
+import { DEEPEST, readDocument } from './yaml-document.ts';
 
 export type Path = PropertyKey[];
 
 /** Gives a value's replacement, or undefined to leave it out. `shape` is its path, with `*` for each of the user's names. */
 export type Rewrite = (value: unknown, path: Path, shape: string) => unknown;
 
-const DEEPEST = 100;
+// What the library's words for a syntax error leave a person to guess, by the look of the line.
+const HINTS: [RegExp, string][] = [
+  [/\u00a0/, 'That line has a no-break space, as text from a web page may. Use a plain one.'],
+  [/^```/, 'Take out the ``` lines.'],
+  [/\[[\da-f:]+\]:\d/i, 'An IPv6 address in brackets needs quotes around it.'],
+  [/: .*: /, 'A value that holds a colon and a space needs quotes around it.'],
+];
 
 /** A YAML file that a person wrote, whose mistakes are reported with their line. */
 export class YamlFile {
@@ -20,28 +27,17 @@ export class YamlFile {
     private readonly source: string,
     private readonly code: ErrorCode,
   ) {
-    // Every scalar stays text until a schema reads it, so a token of digits or a name like 1.10 is not turned into a number.
-    this.#document = parseDocument(text.replace(/\r\n?/g, '\n'), {
-      lineCounter: this.#lines,
-      schema: 'failsafe',
-      customTags: ['null'],
-      merge: true,
-    });
-    const [error] = this.#document.errors;
-    if (error) throw this.#invalid(error);
-    // Valid YAML, but it would drop a part of what the person meant as text.
-    const needsQuotes = ({ range }: Node, what: string): never => {
-      const { line } = this.#lines.linePos(range?.[0] ?? 0);
-      throw new MeshError(code, `${source} line ${line}: a value that ${what} needs quotes around it.`);
-    };
-    visit(this.#document, {
-      Pair: (_, { key }) => {
-        if (isMap(key)) needsQuotes(key, 'starts with {{');
-      },
-      Scalar: (_, scalar) => {
-        if (scalar.tag?.startsWith('!')) needsQuotes(scalar, 'starts with !');
-        if (scalar.type === 'PLAIN' && /\s/.test(String(scalar.value)) && /^\d/.test(scalar.comment ?? ''))
-          needsQuotes(scalar, 'holds # and a number');
+    const unixText = text.replace(/\r\n?/g, '\n');
+    this.#document = readDocument(unixText, this.#lines, {
+      refuse: (offset, problem) => this.#refuseAt(offset, problem),
+      invalid: (offset, problem) => {
+        const { line, col } = this.#lines.linePos(offset);
+        const typed = unixText.split('\n', line).at(-1) ?? '';
+        const hint = HINTS.find(([sign]) => sign.test(typed))?.[1] ?? '';
+        return new MeshError(
+          code,
+          `${source} is not valid YAML: ${problem} at line ${line}, column ${col}. ${hint}`.trim(),
+        );
       },
     });
   }
@@ -68,7 +64,9 @@ export class YamlFile {
   parse<T>(schema: z.ZodType<T>, value: unknown, path: Path): T {
     const result = schema.safeParse(value);
     if (result.success) return result.data;
-    const issue = result.error.issues[0];
+    // A mistyped key also leaves the right one missing, which would say less.
+    const { issues } = result.error;
+    const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
     const within = [...(issue?.path ?? []), ...(issue?.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : [])];
     throw this.refuse(
       [...path, ...within],
@@ -77,26 +75,22 @@ export class YamlFile {
   }
 
   refuse(path: Path, problem: string): MeshError {
-    return new MeshError(
-      this.code,
-      `${this.source} line ${this.#lineOf(path)}: ${path.join('.') || 'the file'}: ${problem}.`,
-    );
+    return this.#refuseAt(this.#offsetOf(path), `${path.join('.') || 'the file'}: ${problem}`);
+  }
+
+  #refuseAt(offset: number, problem: string): MeshError {
+    return new MeshError(this.code, `${this.source} line ${this.#lines.linePos(offset).line}: ${problem}.`);
   }
 
   #content(): unknown {
     try {
-      return this.#document.toJS();
+      return this.#document.toJS({ maxAliasCount: -1 });
     } catch (error) {
-      throw this.#invalid(error);
+      throw new MeshError(this.code, `${this.source} is not valid YAML: ${messageOf(error)}.`);
     }
   }
 
-  /** The library's message goes on to quote the line, which may hold a secret. */
-  #invalid(error: unknown): MeshError {
-    return new MeshError(this.code, `${this.source} is not valid YAML: ${messageOf(error).split(':\n')[0]}.`);
-  }
-
-  #lineOf(path: Path): number {
+  #offsetOf(path: Path): number {
     let [node, offset]: [unknown, number] = [this.#document.contents, 0];
     for (const step of path) {
       const isStep = (key: unknown): boolean =>
@@ -107,6 +101,6 @@ export class YamlFile {
       if (!isNode(start)) break;
       [node, offset] = [pair?.value ?? item, start.range?.[0] ?? offset];
     }
-    return this.#lines.linePos(offset).line;
+    return offset;
   }
 }

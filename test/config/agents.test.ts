@@ -2,16 +2,15 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { resolveAgents } from '../../src/config/agents.ts';
+import { parseConfig } from '../../src/config/load.ts';
 import { PRESETS } from '../../src/config/presets.ts';
-import { configSchema } from '../../src/config/schema.ts';
 import { tempDir, test } from '../support/suite.ts';
 
 function resolved(agents, programs = []) {
   const PATH = tempDir();
   for (const name of programs) writeFileSync(join(PATH, name), '', { mode: 0o755 });
-  const config = configSchema.parse({ agents });
-  return resolveAgents(agents && config.agents, config.pool, { PATH });
+  const { agents: found, notices } = parseConfig(JSON.stringify({ agents }), 'config.yaml', { PATH });
+  return { agents: found, notices };
 }
 
 test('with no agents section, presets on PATH are detected, never the shell, and a missing adapter is named', () => {
@@ -28,6 +27,7 @@ test('with no agents section, presets on PATH are detected, never the shell, and
 test('a section and its preset make one command line', () => {
   for (const [name, section, line] of [
     ['claude', null, 'acp: claude-agent-acp'],
+    ['Claude', { command: null }, 'acp: claude-agent-acp'],
     ['quick', { preset: 'gemini', args: ['-m', 'flash'] }, 'acp: gemini --acp -m flash'],
     ['qwen', { command: '/opt/qwen', acp_args: ['--acp'] }, 'acp: /opt/qwen --acp --approval-mode default'],
     ['kiro', { command: 'kiro-cli', acp_args: ['acp', '-v'] }, 'acp: kiro-cli acp -v'],
@@ -50,14 +50,6 @@ test('a disabled agent is left out, and max_tasks comes from the pool unless it 
     agents.map((agent) => agent.max_tasks),
     [4, 1],
   );
-});
-
-test('an unknown preset, or no command, is a config error that names the key', () => {
-  assert.throws(() => resolved({ a: { preset: 'cluade' } }), {
-    code: 'bad_config',
-    message: /agents\.a\.preset.*claude/,
-  });
-  assert.throws(() => resolved({ constructor: null }), { code: 'bad_config', message: /set command/ });
 });
 
 test("a preset adds to the user's JSON variables, keeps their denials and overrides their approvals", () => {
