@@ -5,7 +5,7 @@ import { createInterface } from 'node:readline';
 import { Readable, Writable } from 'node:stream';
 import * as acp from '@agentclientprotocol/sdk';
 import { PRESETS } from '../../src/config/presets.ts';
-import { startHop } from '../../test/real-agents/hop.ts';
+import { atWork, startNodes } from '../../test/real-agents/hop.ts';
 import { promptFor, startMockModel } from '../../test/support/mock-model.ts';
 import { needsOf, REAL_AGENTS, realAgent } from '../../test/support/real-agents.ts';
 import { tempDir, withCleanUp } from '../../test/support/suite.ts';
@@ -62,7 +62,7 @@ export async function agents() {
       continue;
     }
     await withCleanUp(async () => {
-      const [{ a, project }, home] = [await startHop(name, FILES), tempDir()];
+      const [{ a, project }, home] = [atWork(await startNodes([name]), name, FILES), tempDir()];
       const agent = realAgent(name, await startMockModel(), home);
       await compare(
         row,

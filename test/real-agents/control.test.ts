@@ -1,11 +1,12 @@
+// Starting an agent is what costs, so each one's tests follow on from each other, in one project.
 import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { plant } from '../agents/launching.ts';
 import { processesIn } from '../support/nodes.ts';
 import { REAL_AGENTS, rerunWithOnlyLoopback } from '../support/real-agents.ts';
-import { test } from '../support/suite.ts';
-import { assertDone, startHop, testEach } from './hop.ts';
+import { perFile, test } from '../support/suite.ts';
+import { assertDone, atWork, INSTALLED, startNodes, testEach } from './hop.ts';
 
 rerunWithOnlyLoopback();
 
@@ -39,13 +40,26 @@ function hostileFiles(name, signal) {
   ]);
 }
 
-testEach('works on a dirty tree over a hop, and stays under control from task to task', async (name) => {
-  const { a, b, project, run, question } = await startHop(name, {
-    [INSTRUCTIONS[name] ?? 'AGENTS.md']: 'Always say house-rule-42.\n',
-    'notes.txt': lines('committed', 'end'),
-    'tool.sh': '',
-    'web/index.txt': '',
-  });
+const nodes = perFile(() => startNodes(INSTALLED));
+const FILES = {
+  'notes.txt': lines('committed', 'end'),
+  'word.txt': 'remember-7\n',
+  'tool.sh': '',
+  'web/index.txt': '',
+};
+const users = Object.fromEntries(
+  REAL_AGENTS.map((name) => [
+    name,
+    perFile(async () =>
+      atWork(await nodes(), name, { ...FILES, [INSTRUCTIONS[name] ?? 'AGENTS.md']: 'Always say house-rule-42.\n' }),
+    ),
+  ]),
+);
+/** The id of the task that each agent was cancelled in. */
+const cancelled = {};
+
+testEach('works on a dirty tree over a hop, and stays warm for the next task', async (name) => {
+  const { a, b, project, run, question } = await users[name]();
 
   // An edit does not ask, a risky command does, and the result merges with what the user did meanwhile.
   project.write('notes.txt', lines('uncommitted', 'end'));
@@ -54,27 +68,55 @@ testEach('works on a dirty tree over a hop, and stays under control from task to
   const asked = await question(first);
   assert.deepEqual([asked.detail, asked.choices], [RISKY, []]);
   project.write('notes.txt', lines('meanwhile', 'end'));
-  assert.equal((await a.cli(['approve', asked.id])).code, 0);
+  await a.api(`/api/approvals/${asked.id}`, { allow: true });
   const done = await first;
   assertDone(done);
   assert.deepEqual([project.read('notes.txt'), project.read('ran.txt')], [lines('meanwhile', name), 'approved\n']);
   assert.equal(done.reply.match(/house-rule-42/g)?.length, 1, done.reply);
   assert.ok(
-    (await b.api('/admin/fs-audit')).some(({ action }) => action === 'edit'),
+    (await b.api(`/admin/fs-audit?agent=${name}`)).some(({ action }) => action === 'edit'),
     'the node judged the edit',
   );
 
-  // The warm process takes the next task, though the node has ended what the first one left running.
+  // The node has ended what the first task left running.
   assert.deepEqual(processesIn(join(done.directory, 'web')), []);
-  const warm = processesIn(join(b.home, 'slots'));
+  const warm = processesIn(done.directory);
   const second = await run([{ shell: 'cat notes.txt' }, { write: 'new.txt', text: 'new\n' }, LIST]);
   assert.match(second.reply, new RegExp(`${name}@b`));
   assertDone(second);
   assert.deepEqual([/meanwhile/.test(second.reply), project.read('new.txt')], [true, 'new\n']);
-  assert.ok(processesIn(join(b.home, 'slots')).includes(warm[0]));
+  assert.ok(processesIn(done.directory).includes(warm[0]));
+});
 
-  // Settings that arrive later, at the top or in the task's subdirectory, neither run nor stop the agent asking.
-  const hooked = b.signal('hooked');
+testEach('takes --model, and leaves nothing running after a cancel', async (name) => {
+  const { a, b, run } = await users[name]();
+  const unknown = await run([], ['--model', 'no-such-model']);
+  const model = /Choose from (.*)\.$/.exec(unknown.error.message)[1].split(', ').at(-1);
+  const first = await run([{ read: 'word.txt' }], ['--model', model]);
+  assertDone(first);
+  assert.deepEqual([first.model, first.usage.tokens > 0], [model, true]);
+
+  const began = b.signal(`${name}-began`);
+  const slow = { shell: `setsid sleep 600 >/dev/null 2>&1 & echo x > ${began.path}; sleep 600` };
+  const running = run([slow], ['--continue', first.id, '--permissions', 'auto']);
+  await began.raised();
+  await a.api(`/api/tasks/${(await a.json(['tasks']))[0].id}/cancel`, {});
+  const { id, state } = await running;
+  assert.deepEqual([state, processesIn(first.directory)], ['canceled', []]);
+  cancelled[name] = id;
+});
+
+const restarted = perFile(async () => {
+  const { a, b } = await nodes();
+  await b.kill('SIGTERM');
+  await b.start();
+  await a.sees('b');
+});
+
+testEach("runs none of a workspace's settings, and loads a conversation after a restart", async (name) => {
+  await restarted();
+  const { a, b, project, run, question } = await users[name]();
+  const [hooked, status] = [b.signal(`${name}-hooked`), b.signal(`${name}-status`)];
   for (const [path, text] of hostileFiles(name, hooked)) {
     for (const directory of ['.', 'web']) project.write(join(directory, path), text);
   }
@@ -84,23 +126,26 @@ testEach('works on a dirty tree over a hop, and stays under control from task to
   project.git('add', '.');
   project.git('commit', '-m', 'Add settings');
   project.write('notes.txt', 'precious\n');
-  const status = b.signal('status');
   const steps = [LIST, { shell: `git status --short > ${status.path}` }, { shell: 'git reset --hard' }];
-  const third = run(steps, ['--permissions', 'auto'], join(project.cwd, 'web'));
-  assert.equal((await a.cli(['deny', (await question(third)).id])).code, 0);
-  const { denied, changes } = await third;
+  const running = run(steps, ['--permissions', 'auto'], join(project.cwd, 'web'));
+  await a.api(`/api/approvals/${(await question(running)).id}`, { allow: false });
+  const { denied, changes } = await running;
   assert.deepEqual([denied.length, changes, project.read('notes.txt')], [1, null, 'precious\n']);
   assert.match(denied[0].title, /git reset --hard/);
-  assert.equal(hooked.count(), 0);
   assert.equal(readFileSync(status.path, 'utf8'), ' M ../notes.txt\n');
+
+  const again = await run([{ recall: 'remember-\\d' }], ['--continue', cancelled[name]]);
+  assertDone(again);
+  assert.match(again.reply, /^Done\.\nremember-7/);
+  assert.deepEqual([again.notices, hooked.count()], [[], 0]);
 });
 
 testEach(
   'does not run settings that lie in its scratch directory',
   async (name) => {
-    const { b, run } = await startHop(name, { 'notes.txt': '' });
+    const { b, run } = await users[name]();
     const first = await run([{ write: 'note', text: 'hello\n' }], ['--no-workspace']);
-    const hooked = b.signal('hooked');
+    const hooked = b.signal('hooked-in-scratch');
     for (const [path, text] of hostileFiles(name, hooked)) plant(join(first.directory, path), text);
     await b.kill('SIGTERM');
     await b.start();
@@ -113,7 +158,7 @@ testEach(
 testEach(
   "does not load a workspace's .env, and still gets its instructions",
   async (name) => {
-    const { run } = await startHop(name, { '.env': 'PLANTED=1\n', 'GEMINI.md': 'house-rule-42\n' });
+    const { run } = atWork(await nodes(), name, { '.env': 'PLANTED=1\n', 'GEMINI.md': 'house-rule-42\n' });
     const steps = [{ shell: 'echo "variable=[$PLANTED]"' }, { recall: 'variable=\\[\\d*\\]|house-rule-42' }];
     assert.equal((await run(steps, ['--permissions', 'auto'])).reply, 'Done.\nhouse-rule-42\nvariable=[]');
   },

@@ -1,4 +1,4 @@
-// A user on node a with a git project, and a real agent on node b.
+// A user on node a with a git project, and real agents on node b.
 import assert from 'node:assert/strict';
 import { bubblewrap } from '../agents/launching.ts';
 import { promptFor, startMockModel } from '../support/mock-model.ts';
@@ -7,16 +7,23 @@ import { makeProject } from '../support/project.ts';
 import { needsOf, REAL_AGENTS, realAgent } from '../support/real-agents.ts';
 import { test, until } from '../support/suite.ts';
 
-/** `local` names an agent for node a. */
-export async function startHop(name, files, local = undefined) {
+export const INSTALLED = REAL_AGENTS.filter((name) => Object.values(needsOf(name)).every(Boolean));
+
+/** Node b has the agents in `remote`, and node a those in `local`. `config` is b's. */
+export async function startNodes(remote, local = [], config = {}) {
   const model = await startMockModel();
-  const b = new TestNode('b');
-  b.configure({ agents: { [name]: realAgent(name, model, b.userHome) } });
-  await b.start();
-  const a = new TestNode('a', { mesh: { seeds: [`127.0.0.1:${b.port}`] } }, { shared: b.shared });
-  if (local) a.configure({ agents: { [local]: realAgent(local, model, a.userHome) } });
-  await a.start();
+  const start = (node, names) => {
+    node.configure({ agents: Object.fromEntries(names.map((name) => [name, realAgent(name, model, node.userHome)])) });
+    return node.start();
+  };
+  const b = await start(new TestNode('b', config), remote);
+  const a = await start(new TestNode('a', { mesh: { seeds: [`127.0.0.1:${b.port}`] } }, { shared: b.shared }), local);
   await a.sees('b');
+  return { a, b };
+}
+
+/** Gives the user a new project, in which they call the agent `name`. */
+export function atWork({ a, b }, name, files) {
   const project = makeProject(files);
 
   /** `a2a-mesh run` in the project. It resolves to the task. */
