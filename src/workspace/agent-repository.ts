@@ -1,13 +1,17 @@
 // The .git in a slot, which the node writes afresh for each task.
-import { copyFile, mkdir, readFile, rm, utimes, writeFile } from 'node:fs/promises';
+import { mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import { copyFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { changesBetween } from './changes.ts';
-import { removeAll, statOf, unlessAbsent } from './disk.ts';
+import { changesBetween } from './compare.ts';
+import { removeAll, statOf, textIn } from './disk.ts';
+import { countUnsettled } from './index-date.ts';
 import type { Manifest } from './manifest.ts';
 import { terminated } from './paths.ts';
 import type { Slot, SlotTree } from './slot.ts';
 import { repositoryConfig, type Store } from './store.ts';
 
+/** The agent's git reads such files again in each task, so an index with more of them is not kept for the next. */
+const MOST_UNSETTLED = 1000;
 const LFS_POINTER = ['^version https://git-lfs[.]github[.]com/spec/v1$', '^oid sha256:[0-9a-f]{64}$'];
 
 function configOf(store: Store, { settings }: Manifest): string {
@@ -39,22 +43,22 @@ async function writeIndex(
   const madeFrom = `${commit} ${manifest.lfs}`;
   const isReusable = !manifest.sparse && slot.mounts.length === 0;
   // The last one will do at the same commit: git looks again at any file whose times have changed.
-  if (!isReusable || (await readFile(note, 'utf8').catch(unlessAbsent)) !== madeFrom) {
-    for (const file of [note, `${draft}.lock`]) await rm(file, { force: true });
+  if (!isReusable || textIn(note) !== madeFrom) {
+    rmSync(note, { force: true });
     await files.git.run(['read-tree', '--reset', '-i', `--index-output=${draft}`, commit]);
-    const absent = manifest.sparse ? await changesBetween(store.git, commit, manifest.snapshot) : [];
+    const absent = manifest.sparse ? await changesBetween(store, commit, manifest.snapshot) : [];
     const hidden = [
       ...[...absent, ...(await files.covered(commit))].flatMap(({ path, to }) => (to ? [] : [path])),
       ...(manifest.lfs ? await lfsFiles(store, commit) : []),
     ];
-    const git = store.git.inTree(slot.tree, draft);
+    const git = files.git.inTree(slot.tree, draft);
     if (hidden.length > 0) await git.run(['update-index', '-z', '--skip-worktree', '--stdin'], terminated(hidden));
-    if (isReusable) await writeFile(note, madeFrom);
+    if (isReusable && countUnsettled(files.index, store.idLength) <= MOST_UNSETTLED) writeFileSync(note, madeFrom);
   }
   const index = join(slot.tree, '.git/index');
   await copyFile(draft, index);
   const written = statOf(draft)?.mtime ?? 0;
-  await utimes(index, written, written);
+  utimesSync(index, written, written);
 }
 
 /** `hidden` paths are kept out of the agent's `git add`. */
@@ -78,13 +82,11 @@ export async function writeAgentRepository(
     ...(shallow.length > 0 ? { shallow: `${shallow.join('\n')}\n` } : {}),
   };
   await removeAll(slot.tree, '.git');
-  await mkdir(join(slot.tree, '.git/refs/heads'), { recursive: true });
-  await Promise.all([
-    ...Object.entries(contents).map(async ([name, text]) => {
-      const file = join(slot.tree, '.git', name);
-      await mkdir(dirname(file), { recursive: true });
-      await writeFile(file, text);
-    }),
-    indexed && writeIndex(store, slot, files, manifest, indexed),
-  ]);
+  mkdirSync(join(slot.tree, '.git/refs/heads'), { recursive: true });
+  for (const [name, text] of Object.entries(contents)) {
+    const file = join(slot.tree, '.git', name);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+  }
+  if (indexed) await writeIndex(store, slot, files, manifest, indexed);
 }

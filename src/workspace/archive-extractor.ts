@@ -4,12 +4,12 @@ import { dirname, join } from 'node:path';
 import { errnoOf } from '../base/errors.ts';
 import type { ArchiveBudget } from './archive-budget.ts';
 import { type ArchiveEntry, badArchive, quoted } from './archive-reader.ts';
+import { LONGEST_PATH } from './paths.ts';
 
 /** As many as Linux follows for one path. */
 const MOST_LINK_HOPS = 40;
 /** Ordinary extended headers are free. Larger ones count as content, or a bomb could hide in them. */
 const FREE_METADATA = 8192;
-const LONGEST_PATH = 4096;
 const FAULTS: Record<string, string> = {
   EEXIST: 'clashes with another entry',
   EMLINK: 'is one hard link more than this machine allows',

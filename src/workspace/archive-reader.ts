@@ -2,6 +2,7 @@
 // archive cut between entries, and silently misreads long names that hold a newline.
 import { Header } from 'tar/header';
 import { MeshError } from '../base/errors.ts';
+import { ByteReader } from './byte-reader.ts';
 
 export const BLOCK = 512;
 /** Each chunk costs a trip to zlib's thread, so small files share one. */
@@ -37,15 +38,17 @@ export const quoted = (path: string): string => JSON.stringify(path.slice(0, 200
 export const paddingAfter = (size: number): number => (BLOCK - (size % BLOCK)) % BLOCK;
 
 export class ArchiveReader {
-  #unread: Buffer = Buffer.alloc(0);
+  readonly #bytes: ByteReader;
 
-  constructor(private readonly chunks: AsyncIterator<Buffer>) {}
+  constructor(chunks: AsyncIterator<Buffer>) {
+    this.#bytes = new ByteReader(chunks, () => badArchive('it is cut short'));
+  }
 
   /** Gives undefined only once the end marker and the end of the stream have both been seen. */
   async next(): Promise<ArchiveEntry | undefined> {
     const extended = new Map<string, string>();
     for (let metadataBytes = 0; ; ) {
-      const block = await this.#read(BLOCK);
+      const block = await this.#bytes.read(BLOCK);
       if (isZero(block)) {
         await this.#readEnd();
         return undefined;
@@ -55,7 +58,7 @@ export class ArchiveReader {
       if (!/ExtendedHeader$|^NextFileHasLong/.test(type)) return this.#entry(header, extended, metadataBytes);
       metadataBytes += BLOCK + size;
       if (metadataBytes > MOST_METADATA) throw badArchive('an entry has more than 1 MiB of headers');
-      const body = (await this.#read(size + paddingAfter(size))).subarray(0, size);
+      const body = (await this.#bytes.read(size + paddingAfter(size))).subarray(0, size);
       if (type === 'NextFileHasLongPath') extended.set('path', untilNul(body.toString()));
       else if (type === 'NextFileHasLongLinkpath') extended.set('linkpath', untilNul(body.toString()));
       else if (type !== 'GlobalExtendedHeader') readPaxRecords(body, extended);
@@ -83,11 +86,11 @@ export class ArchiveReader {
 
   async *#content(size: number, padding = paddingAfter(size)): AsyncGenerator<Buffer> {
     for (let left = size; left > 0; ) {
-      const piece = await this.#readUpTo(left);
+      const piece = await this.#bytes.readUpTo(left);
       left -= piece.length;
       yield piece;
     }
-    await this.#read(padding);
+    await this.#bytes.read(padding);
   }
 
   /** bsdtar stores every file with holes this way: a count, then each region's offset and size, a number a line. */
@@ -102,7 +105,7 @@ export class ArchiveReader {
     while (numbers.length <= 2 * (numbers[0] ?? 0)) {
       mapBytes += BLOCK;
       if (mapBytes > Math.min(stored, MOST_METADATA) || unfinished.length > BLOCK) throw damaged;
-      const lines = `${unfinished}${await this.#read(BLOCK)}`.split('\n');
+      const lines = `${unfinished}${await this.#bytes.read(BLOCK)}`.split('\n');
       unfinished = lines.pop() ?? '';
       numbers.push(...lines.map(Number));
     }
@@ -123,34 +126,16 @@ export class ArchiveReader {
       for (let left = hole; left > 0; left -= CHUNK_BYTES) yield Buffer.alloc(Math.min(left, CHUNK_BYTES));
       yield* this.#content(size, 0);
     }
-    await this.#read(paddingAfter(stored));
+    await this.#bytes.read(paddingAfter(stored));
   }
 
   async #readEnd(): Promise<void> {
-    let piece = await this.#read(BLOCK);
+    let piece = await this.#bytes.read(BLOCK);
     for (let bytes = 0; isZero(piece) && bytes <= MOST_METADATA; bytes += piece.length) {
-      if (!(await this.#hasMore())) return;
-      piece = await this.#readUpTo(MOST_METADATA);
+      if (!(await this.#bytes.hasMore())) return;
+      piece = await this.#bytes.readUpTo(MOST_METADATA);
     }
     throw badArchive('it goes on after its end marker');
-  }
-
-  async #read(size: number): Promise<Buffer> {
-    const whole = Buffer.allocUnsafe(size);
-    for (let filled = 0; filled < size; ) filled += (await this.#readUpTo(size - filled)).copy(whole, filled);
-    return whole;
-  }
-
-  async #readUpTo(size: number): Promise<Buffer> {
-    if (!(await this.#hasMore())) throw badArchive('it is cut short');
-    const piece = this.#unread.subarray(0, size);
-    this.#unread = this.#unread.subarray(size);
-    return piece;
-  }
-
-  async #hasMore(): Promise<boolean> {
-    if (this.#unread.length === 0) this.#unread = (await this.chunks.next()).value ?? this.#unread;
-    return this.#unread.length > 0;
   }
 }
 

@@ -1,6 +1,7 @@
 // Writes a result into the user's repository as a new branch. Their tree, index and HEAD are not touched.
 import { MeshError } from '../base/errors.ts';
-import { type Change, changesBetween, GITLINK, treeWith } from './changes.ts';
+import { type Change, GITLINK, treeWith } from './changes.ts';
+import { changesBetween } from './compare.ts';
 import { converted, treatmentsOf } from './conversion.ts';
 import { Git } from './git.ts';
 import type { Sent } from './holdings.ts';
@@ -11,9 +12,9 @@ import { keyOf, type Store } from './store.ts';
 
 /** What the last commit lacks, leaving out what only seems changed: submodules, and files outside a sparse checkout. */
 async function uncommitted(store: Store, parent: string, manifest: Manifest, result: Result): Promise<Change[]> {
-  const all = await changesBetween(store.git, parent, result.commit);
+  const all = await changesBetween(store, parent, result.commit);
   const submodules = new Set(all.filter(({ from }) => from?.mode === GITLINK).map(({ path }) => path));
-  const byAgent = new Set((await changesBetween(store.git, manifest.base, result.commit)).map(({ path }) => path));
+  const byAgent = new Set((await changesBetween(store, manifest.base, result.commit)).map(({ path }) => path));
   return all.filter(
     ({ path, to }) =>
       ![...parentsOf(path), path].some((each) => submodules.has(each)) && (to || !manifest.sparse || byAgent.has(path)),
@@ -23,7 +24,7 @@ async function uncommitted(store: Store, parent: string, manifest: Manifest, res
 /** The agent has no filters, so it commits such files as they are on disk, where the user's git expects, say, a pointer. */
 async function unfiltered(store: Store, git: Git, from: string, tip: string, pending: Change[]): Promise<Change[]> {
   const later = new Set(pending.map(({ path }) => path));
-  const committed = (await changesBetween(store.git, from, tip)).filter(
+  const committed = (await changesBetween(store, from, tip)).filter(
     ({ path, to }) => to && to.mode !== GITLINK && !later.has(path),
   );
   const treatments = await treatmentsOf(git, committed);

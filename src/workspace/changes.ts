@@ -1,16 +1,20 @@
-// How two stored trees differ.
+// A file's change from one state to another, and what can be made from a list of them.
+import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
+import { MeshError } from '../base/errors.ts';
 import { withScratch } from './disk.ts';
 import type { Git } from './git.ts';
-import { type FileChange, objectId } from './manifest.ts';
-import { terminated, textOf } from './paths.ts';
+import { objectId } from './manifest.ts';
+import { LONGEST_PATH, named, terminated } from './paths.ts';
+import { inBatches } from './queues.ts';
 import type { Store } from './store.ts';
 
 export const SYMLINK = '120000';
 export const EXECUTABLE = '100755';
 export const REGULAR = '100644';
 export const GITLINK = '160000';
+const COPIES_AT_ONCE = 256;
 
 const entrySchema = z.object({
   mode: z.string(),
@@ -30,49 +34,15 @@ export const reversed = (changes: Change[]): Change[] =>
   changes.map(({ path, from, to }) => ({ path, from: to, to: from }));
 
 /** Reads the output of a diff with `-z --raw` and no renames. */
-export function rawChanges(output: string): { changes: Change[]; rest: string[] } {
-  const fields = output.split('\0');
+export function rawChanges(output: string): Change[] {
   const entry = (mode = '', id = ''): Entry | null => (Number(mode) === 0 ? null : { mode, id });
-  const changes: Change[] = [];
-  let at = 0;
-  for (; fields[at]?.startsWith(':'); at += 2) {
-    const [oldMode, newMode, oldId, newId] = fields[at]?.slice(1).split(' ') ?? [];
-    changes.push({ path: fields[at + 1] ?? '', from: entry(oldMode, oldId), to: entry(newMode, newId) });
-  }
-  return { changes, rest: fields.slice(at) };
-}
-
-async function diffTree(
-  git: Git,
-  from: string,
-  to: string,
-  ...flags: string[]
-): Promise<ReturnType<typeof rawChanges>> {
-  return rawChanges(await git.run(['diff-tree', '-r', '-z', '--no-renames', '--raw', ...flags, from, to]));
-}
-
-export async function changesBetween(git: Git, from: string, to: string): Promise<Change[]> {
-  return (await diffTree(git, from, to)).changes;
-}
-
-export async function countedChanges(
-  git: Git,
-  from: string,
-  to: string,
-): Promise<{ changes: Change[]; files: FileChange[] }> {
-  const { changes, rest } = await diffTree(git, from, to, '--numstat');
-  const files = changes.map((change, at): FileChange => {
-    const [insertions = null, deletions = null] = (rest[at] ?? '')
-      .split('\t', 2)
-      .map((count) => (count === '-' ? null : Number(count)));
-    return {
-      path: textOf(change.path),
-      change: !change.from ? 'added' : change.to ? 'modified' : 'deleted',
-      insertions,
-      deletions,
-    };
-  });
-  return { changes, files };
+  return [...output.matchAll(/:(\d+) (\d+) (\w+) (\w+) \w+\0([^\0]+)\0/g)].map(
+    ([, oldMode, newMode, oldId, newId, path = '']) => ({
+      path,
+      from: entry(oldMode, oldId),
+      to: entry(newMode, newId),
+    }),
+  );
 }
 
 /** Makes the changes in git's index, without looking at any file. */
@@ -97,15 +67,18 @@ export function treeWith(
   });
 }
 
+export async function targetOf(store: Store, path: string, id: string): Promise<Buffer> {
+  const target = await store.reader.bytes(id, LONGEST_PATH);
+  if (target?.length && !target.includes(0)) return target;
+  throw new MeshError('bad_result', `The symlink ${named([path])} has no valid target.`);
+}
+
 /** Writes each change's new content into `directory`, in a file named by its place in the list. */
-export function writeNumbered(store: Store, directory: string, writes: Change[]): Promise<void> {
-  return withScratch(store.directory, async (scratch) => {
-    const git = store.git.inTree(directory, join(scratch, 'index'));
-    await indexChanges(
-      git,
-      writes.map((write, at) => ({ ...write, path: String(at) })),
-    );
-    await git.run(['checkout-index', '--all']);
+export async function writeNumbered(store: Store, directory: string, writes: Change[]): Promise<void> {
+  await inBatches(writes, COPIES_AT_ONCE, async ({ path, to }, at) => {
+    const file = join(directory, String(at));
+    if (to?.mode === SYMLINK) symlinkSync(await targetOf(store, path, to.id), file);
+    else if (to) await store.reader.copy(to.id, file, { mode: to.mode === EXECUTABLE ? 0o777 : 0o666 });
   });
 }
 

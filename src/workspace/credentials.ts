@@ -1,6 +1,7 @@
 // Which untracked files stay home unless asked for.
 import { readFileSync } from 'node:fs';
 import { statOf } from './disk.ts';
+import { ROUNDING_MS } from './listing.ts';
 import { onDisk } from './paths.ts';
 
 const NAMES = [
@@ -18,7 +19,6 @@ const SAMPLE = /\.(?:example|sample|template|dist|pub)(?:\.\w+)?$/i;
 const MAY_HOLD_KEY = /(?:^|\/)\.?[^./]+$|\.(?:json|asc)$/;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----/;
 const LARGEST_KEY = 16_384;
-const ROUNDING_MS = 0.001;
 
 export const isNamedLikeCredential = (path: string): boolean => CREDENTIAL.test(path) && !SAMPLE.test(path);
 

@@ -1,6 +1,16 @@
 // File operations for directories where a symlink, a FIFO or a locked directory may lie anywhere.
-import { lstatSync, type PathLike, type Stats } from 'node:fs';
-import { chmod, mkdir, mkdtemp, open, readdir, readFile, rename, rm, rmdir, unlink, writeFile } from 'node:fs/promises';
+import {
+  type Dirent,
+  lstatSync,
+  mkdtempSync,
+  type PathLike,
+  readdirSync,
+  readFileSync,
+  rmdirSync,
+  type Stats,
+  unlinkSync,
+} from 'node:fs';
+import { chmod, mkdir, open, readdir, rename, unlink, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { z } from 'zod';
@@ -9,6 +19,11 @@ import { parse } from '../base/parse.ts';
 import { onDisk, parentsOf } from './paths.ts';
 
 const TURN_MS = 8;
+/** Freeing a file's blocks takes time, so one above this size is removed off the event loop. */
+const LARGE_FILE = 1 << 20;
+/** Below this size on disk, a trip through the thread pool costs more than reading the directory. */
+const LARGE_DIRECTORY = 65_536;
+const ENTRIES = { encoding: 'latin1', withFileTypes: true } as const;
 
 export const isAbsence = (error: unknown): boolean => errnoOf(error) === 'ENOENT' || errnoOf(error) === 'ENOTDIR';
 
@@ -22,6 +37,14 @@ export function statOf(path: PathLike): Stats | undefined {
     return lstatSync(path, { throwIfNoEntry: false });
   } catch (error) {
     return unlessAbsent(error);
+  }
+}
+
+export function statIfReadable(path: PathLike): Stats | undefined {
+  try {
+    return statOf(path);
+  } catch {
+    return undefined;
   }
 }
 
@@ -47,15 +70,23 @@ export const statInside = (root: string, path: string): Stats | undefined =>
 export const namesIn = async (directory: PathLike): Promise<string[]> =>
   (await readdir(directory, 'latin1').catch(unlessAbsent)) ?? [];
 
+export const entriesIn = (directory: PathLike, { size }: Stats): Dirent[] | Promise<Dirent[]> =>
+  size < LARGE_DIRECTORY ? readdirSync(directory, ENTRIES) : readdir(directory, ENTRIES);
+
 /** Unlike `rm`, this also empties directories that were made read-only, as Go's module cache is. */
-export async function removeAll(root: string, path: string): Promise<void> {
+export async function removeAll(root: string, path: string, pace = pacer()): Promise<void> {
+  await pace();
   const target = onDisk(root, path);
   const stat = statOf(target);
   if (!stat) return;
-  if (!stat.isDirectory()) return unlink(target);
+  if (!stat.isDirectory()) return stat.size > LARGE_FILE ? unlink(target) : unlinkSync(target);
   await unlock(target, stat);
-  for (const name of await namesIn(target)) await removeAll(root, `${path}/${name}`);
-  await rmdir(target);
+  for (const { name } of await entriesIn(target, stat)) await removeAll(root, `${path}/${name}`, pace);
+  rmdirSync(target);
+}
+
+export async function removeMatching(directory: string, pattern: RegExp): Promise<void> {
+  for (const name of await namesIn(directory)) if (pattern.test(name)) await removeAll(directory, name);
 }
 
 /** Gives the owner back the use of a file or directory. */
@@ -85,20 +116,30 @@ export async function replaceFile(path: string, content: string | Buffer): Promi
   await flush(dirname(path));
 }
 
+export function textIn(path: string): string | undefined {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch (error) {
+    return unlessAbsent(error);
+  }
+}
+
 export async function readJson<T>(path: string, schema: z.ZodType<T>): Promise<T | undefined> {
   try {
-    return parse(schema, JSON.parse(await readFile(path, 'utf8')));
+    return parse(schema, JSON.parse(readFileSync(path, 'utf8')));
   } catch (error) {
     if (isAbsence(error)) return undefined;
     throw new MeshError('damaged_state', `Cannot read ${path}: ${messageOf(error)}. Restore it, or move it away.`);
   }
 }
 
+export const LEFT_BY_A_CRASH = /^scratch-|\.lock$/;
+
 export async function withScratch<T>(parent: string, work: (scratch: string) => Promise<T>): Promise<T> {
-  const scratch = await mkdtemp(join(parent, 'scratch-'));
+  const scratch = mkdtempSync(join(parent, 'scratch-'));
   try {
     return await work(scratch);
   } finally {
-    await rm(scratch, { recursive: true, force: true });
+    await removeAll(scratch, '');
   }
 }

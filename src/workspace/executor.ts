@@ -1,6 +1,6 @@
 // The executor's half of a workspace: snapshots come in, go into slots, and leave as results.
 
-import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { MeshError } from '../base/errors.ts';
@@ -8,7 +8,7 @@ import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
 import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts';
 import { writeAgentRepository } from './agent-repository.ts';
-import { forceDirectory, readJson, statOf, unlessAbsent } from './disk.ts';
+import { forceDirectory, readJson, removeAll, statOf, textIn } from './disk.ts';
 import { pathsSchema, placeIncluded, removeIncluded, stageIncluded } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
 import { executorRequestSchema, type Fetch, type Manifest, type OriginRequest, type Result } from './manifest.ts';
@@ -82,11 +82,11 @@ export class ExecutorTrees {
     const store = this.#storeOf(received);
     return store.use(async () => {
       const files = new SlotTree(store, slot, this.options.limits);
-      await mkdir(slot.state, { recursive: true, mode: 0o700 });
-      await rm(taskNote(slot), { force: true });
+      mkdirSync(slot.state, { recursive: true, mode: 0o700 });
+      rmSync(taskNote(slot), { force: true });
       await removeIncluded(slot.tree, includedNote(slot));
-      await rm(includedNote(slot), { force: true });
-      await writeFile(files.excludes, manifest.excludes);
+      rmSync(includedNote(slot), { force: true });
+      writeFileSync(files.excludes, manifest.excludes);
       await files.reset(manifest.snapshot);
       const included =
         manifest.included > 0
@@ -96,7 +96,7 @@ export class ExecutorTrees {
       // The user may be in a directory that is empty or ignored.
       if (!slot.mounts.some((mount) => isWithin(manifest.subdir, mount)))
         await forceDirectory(slot.tree, bytesOf(manifest.subdir));
-      await writeFile(taskNote(slot), keyOf(received.task));
+      writeFileSync(taskNote(slot), keyOf(received.task));
       return { cwd: join(slot.tree, manifest.subdir) };
     });
   }
@@ -109,7 +109,7 @@ export class ExecutorTrees {
     const key = keyOf(received.task);
     const included = await removeIncluded(slot.tree, includedNote(slot));
     // After a crash in the middle of a checkout, the slot holds no work of this task's.
-    if ((await readFile(taskNote(slot), 'utf8').catch(unlessAbsent)) !== key) return null;
+    if (textIn(taskNote(slot)) !== key) return null;
     return store.use(async () => {
       const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot, onIgnored));
       const { commits, ...head } = await collectCommits(store, slot.tree, manifest, included, limits);
@@ -146,7 +146,7 @@ export class ExecutorTrees {
   release(received: Received): Promise<void> {
     const staged = this.#stagedFor(received);
     return this.#transfers.run(staged, async () => {
-      for (const directory of [staged, `${staged}.new`]) await rm(directory, { recursive: true, force: true });
+      for (const directory of [staged, `${staged}.new`]) await removeAll(directory, '');
     });
   }
 

@@ -1,17 +1,17 @@
 // Runs git. Text to and from it has one character for each byte, so that any file name survives (see paths.ts).
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import type { Readable } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 
 const OLDEST_MINOR = 34;
 const LONGEST_COMPLAINT = 4096;
 
-export type Input = string | AsyncIterable<Buffer>;
+/** With a promise, git starts while its input is still being worked out. */
+export type Input = string | Promise<string> | AsyncIterable<Buffer>;
 
 export interface Running {
-  child: ChildProcess;
+  child: ChildProcessWithoutNullStreams;
   stdout: Readable;
   /** Never rejects. The code is null if git was killed or never started. */
   ended: Promise<{ code: number | null; complaint: string }>;
@@ -81,9 +81,11 @@ export class Git {
   /** For commands whose exit code is an answer. An error in `input` comes out unchanged. */
   async attempt(args: string[], input?: Input): Promise<{ code: number | null; output: string; complaint: string }> {
     const running = this.start(args);
-    const [output, failure, end] = await Promise.all([buffer(running.stdout), feed(running, input), running.ended]);
+    const output: Buffer[] = [];
+    running.stdout.on('data', (chunk: Buffer) => output.push(chunk));
+    const [failure, end] = await Promise.all([feed(running, input), running.ended]);
     if (failure) throw failure.error;
-    return { ...end, output: output.toString('latin1') };
+    return { ...end, output: Buffer.concat(output).toString('latin1') };
   }
 
   async run(args: string[], input?: Input): Promise<string> {
@@ -130,9 +132,14 @@ export function gitFailure(args: string[], complaint: string): MeshError {
 
 /** Resolves with the source's own error, if it had one. */
 async function feed({ child }: Running, input: Input = ''): Promise<{ error: unknown } | undefined> {
-  if (typeof input === 'string' || !child.stdin) {
-    child.stdin?.end(input, 'latin1');
-    return undefined;
+  if (typeof input === 'string' || input instanceof Promise) {
+    try {
+      return void child.stdin.write(await input, 'latin1');
+    } catch (error) {
+      return { error };
+    } finally {
+      child.stdin.end();
+    }
   }
   let failure: { error: unknown } | undefined;
   async function* watched(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {

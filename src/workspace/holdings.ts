@@ -1,6 +1,7 @@
 // What the origin's store keeps for each task.
 import { MeshError } from '../base/errors.ts';
-import { type Change, changesBetween, REGULAR, treeWith } from './changes.ts';
+import { type Change, REGULAR, treeWith } from './changes.ts';
+import { changesBetween } from './compare.ts';
 import { readJson, replaceFile } from './disk.ts';
 import { pathsSchema } from './included.ts';
 import type { Manifest, Result } from './manifest.ts';
@@ -23,7 +24,7 @@ export async function includedBy(store: Store, { task }: Sent): Promise<string[]
 }
 
 /** Returns the commits of the task's result, if that has come home. */
-export async function requireHeld(store: Store, { task }: Sent): Promise<string[]> {
+export async function requireHeld(store: Store, task: string): Promise<string[]> {
   const record = await store.record(keyOf(task));
   if (!record) throw new MeshError('not_found', `The files of task ${task} are no longer kept. Run it again.`);
   return record.output;
@@ -31,13 +32,13 @@ export async function requireHeld(store: Store, { task }: Sent): Promise<string[
 
 /** A refused result may have left objects behind, and nothing may be made from those. */
 export async function requireReceived(store: Store, sent: Sent, result: Result): Promise<void> {
-  if ((await requireHeld(store, sent))[0] === result.commit) return;
+  if ((await requireHeld(store, sent.task))[0] === result.commit) return;
   throw new MeshError('not_found', `The result of task ${sent.task} has not come home. Wait for the task to finish.`);
 }
 
 export async function changesOf(store: Store, sent: Sent, result: Result): Promise<Change[]> {
   await requireReceived(store, sent, result);
-  return changesBetween(store.git, sent.manifest.base, result.commit);
+  return changesBetween(store, sent.manifest.base, result.commit);
 }
 
 /** A merge makes content that is in neither the snapshot nor the result. Undo and recovery need it to outlive pruning. */

@@ -17,7 +17,7 @@ export class IgnoreRules {
     }
     const { running, answers } = this.#session;
     // Without "./", a name that starts with a colon would be read as pathspec magic.
-    running.child.stdin?.write(paths.map((path) => `./${path}\0`).join(''), 'latin1');
+    running.child.stdin.write(paths.map((path) => `./${path}\0`).join(''), 'latin1');
     const verdicts: boolean[] = [];
     for (let field = 0; field < paths.length * FIELDS; ) {
       const { value, done } = await answers.next();

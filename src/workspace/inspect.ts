@@ -2,13 +2,13 @@
 import { writeFile } from 'node:fs/promises';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
-import { type Change, GITLINK, treeEntry } from './changes.ts';
+import { type Change, GITLINK } from './changes.ts';
+import { changesBetween, DIRECTORY, type Directory } from './compare.ts';
 import { statOf, withScratch } from './disk.ts';
-import type { Git } from './git.ts';
-import { folded, named, nameOf, onDisk, parentOf, parentsOf, spellsDotGit } from './paths.ts';
+import { folded, LONGEST_PATH, named, nameOf, onDisk, parentOf, parentsOf, spellsDotGit } from './paths.ts';
 import { checkTotals } from './quota.ts';
+import type { Store } from './store.ts';
 
-const DIRECTORY = '040000';
 /** Git reads these in a directory that it takes for a repository. */
 export const REPOSITORY_PART = /^(?:head|objects|refs|commondir|config|config\.worktree|hooks)$/i;
 
@@ -30,49 +30,35 @@ export interface Suspects {
   twins: [string, string][];
 }
 
-/** Streams the whole tree, so that one built to explode when expanded meets a limit first. */
-export async function surveyTree(git: Git, commit: string, limits: Limits): Promise<Suspects> {
+/** Looks at each directory that the result changes. One that was built to explode when expanded meets a limit first. */
+export async function survey(
+  store: Store,
+  base: string,
+  commit: string,
+  limits: Limits,
+): Promise<Suspects & { changes: Change[] }> {
   const suspects: Suspects = { repositories: new Set(), twins: [] };
-  const open = [{ prefix: '', names: new Map<string, string>() }];
-  const leave = (): void => {
-    const { prefix = '', names } = open.pop() ?? {};
-    // Empty directories must count too, or there could be no end of them.
-    if (prefix && names?.size === 0) files += 1;
-    if (looksLikeRepository((name) => names?.has(name.toLowerCase()) === true))
-      suspects.repositories.add(prefix.slice(0, -1));
-  };
-  let files = 0;
-  for await (const records of git.records(['ls-tree', '-r', '-t', '-z', `${commit}^{commit}`])) {
-    for (const record of records) {
-      const { mode, path } = treeEntry(record);
-      while (!path.startsWith(open.at(-1)?.prefix ?? '')) leave();
-      const name = nameOf(path);
+  let [files, directories] = [0, 0];
+  function inspect({ prefix, after }: Directory): void {
+    const names = new Map<string, string>();
+    for (const [name, { mode }] of after) {
+      const path = prefix + name;
       if (name === '.' || name === '..') throw badResult([path], 'leads out of its directory');
+      if (path.length > LONGEST_PATH) throw badResult([path], 'is too long a path');
       const key = folded(name);
       if (key.includes('git') && spellsDotGit(name)) throw badResult([path], 'is a spelling of .git');
       if (mode === GITLINK) throw badResult([path], 'is a link to another repository');
-      const twin = open.at(-1)?.names.get(key);
+      const twin = names.get(key);
       if (twin !== undefined) suspects.twins.push([twin, path]);
-      open.at(-1)?.names.set(key, path);
-      if (mode === DIRECTORY) open.push({ prefix: `${path}/`, names: new Map() });
+      names.set(key, path);
+      if (mode === DIRECTORY) directories += 1;
       else files += 1;
     }
-    checkTotals({ files, bytes: 0 }, limits);
+    if (looksLikeRepository((name) => names.has(name.toLowerCase()))) suspects.repositories.add(prefix.slice(0, -1));
+    // Directories must count too, or there could be no end of them. One file may need as many as fit in a path.
+    checkTotals({ files: Math.max(files, (directories - LONGEST_PATH) / 2), bytes: 0 }, limits);
   }
-  while (open.length > 0) leave();
-  return suspects;
-}
-
-/** By how many bytes the changes make the tree larger. */
-export async function growthOf(git: Git, changes: Change[]): Promise<number> {
-  const sides = changes.flatMap(({ from, to }) => [
-    ...(from ? [{ ...from, sign: -1 }] : []),
-    ...(to ? [{ ...to, sign: 1 }] : []),
-  ]);
-  const sizes = (
-    await git.run(['cat-file', '--batch-check=%(objectsize)', '--buffer'], sides.map(({ id }) => `${id}\n`).join(''))
-  ).split('\n');
-  return sides.reduce((sum, { sign }, at) => sum + sign * Number(sizes[at]), 0);
+  return { ...suspects, changes: await changesBetween(store, base, `${commit}^{commit}`, inspect) };
 }
 
 /** Only the file system knows its own rules, so this tries the two names on it. */

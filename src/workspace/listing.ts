@@ -5,6 +5,9 @@ import { statOf } from './disk.ts';
 import { splitRecords } from './git.ts';
 
 const CHUNK = 65_536;
+/** Two readings of one time, in milliseconds, differ by less than this. */
+export const ROUNDING_MS = 0.001;
+const LONGEST_TREE_NOTE = 80;
 
 /** A list that is written once and then read. */
 export class Spool {
@@ -87,14 +90,15 @@ export class PathListing extends Listing {
  */
 export class IndexListing extends Listing {
   size = 0;
-  /** In whole seconds. */
-  modified = 0;
   /** The file's ctime, in milliseconds. */
   changed = 0;
   #left = 0;
   readonly #nameAt: number;
 
-  constructor(file: string, idLength: number) {
+  constructor(
+    file: string,
+    private readonly idLength: number,
+  ) {
     super(file);
     this.#nameAt = 40 + idLength / 2 + 2;
     if (this.nextNul(0) >= 0) {
@@ -113,12 +117,19 @@ export class IndexListing extends Listing {
     this.path = end < 0 ? undefined : this.text.slice(this.offset + this.#nameAt, end);
     if (end < 0) return;
     this.changed = this.#numberAt(this.offset) * 1000 + this.#numberAt(this.offset + 4) / 1e6;
-    this.modified = this.#numberAt(this.offset + 8);
     this.size = this.#numberAt(this.offset + 36);
     const padded = (end - this.offset + 8) & ~7;
     // The padding is all NULs, so this loads its last byte.
     this.nextNul(padded - 1);
     this.offset += padded;
+  }
+
+  /** After the last path: the id of the tree that the index holds, if git has noted it since the last change. */
+  tree(): string | undefined {
+    this.nextNul(LONGEST_TREE_NOTE);
+    const [, id] =
+      /^TREE.{4}\0\d+ \d+\n(.*)/s.exec(this.text.slice(this.offset, this.offset + LONGEST_TREE_NOTE)) ?? [];
+    return id && Buffer.from(id, 'latin1').toString('hex', 0, this.idLength / 2);
   }
 
   #numberAt(at: number): number {

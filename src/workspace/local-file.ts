@@ -1,9 +1,9 @@
 // Looks at one path in the user's tree, as git would see it.
-import { constants, type Stats } from 'node:fs';
+import { closeSync, constants, openSync, readSync, type Stats } from 'node:fs';
 import { open, readlink } from 'node:fs/promises';
 import { deflateRawSync } from 'node:zlib';
 import { type Entry, EXECUTABLE, REGULAR, SYMLINK } from './changes.ts';
-import { statInside } from './disk.ts';
+import { pacer, statInside } from './disk.ts';
 import { onDisk } from './paths.ts';
 import type { Store } from './store.ts';
 
@@ -18,9 +18,24 @@ export interface LocalFile {
   stat: Stats | undefined;
 }
 
+/** Reads are synchronous, which for a small file is several times cheaper. */
 export async function* contentOf(root: string, path: string, size: number): AsyncGenerator<Buffer> {
+  const [descriptor, pace] = [openSync(onDisk(root, path), READ_ONLY), pacer()];
+  try {
+    for (; ; await pace()) {
+      const chunk = Buffer.allocUnsafe(Math.min(size + 1, CHUNK));
+      const length = readSync(descriptor, chunk);
+      if (length === 0) return;
+      yield chunk.subarray(0, length);
+    }
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export async function bytesIn(root: string, path: string): Promise<Buffer> {
   const file = await open(onDisk(root, path), READ_ONLY);
-  yield* file.createReadStream({ highWaterMark: Math.min(size + 1, CHUNK) });
+  return file.readFile().finally(() => file.close());
 }
 
 /** Judges by the middle of the file. */

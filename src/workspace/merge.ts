@@ -1,21 +1,24 @@
 // The three-way merge of a result's changes with the user's files as they are now. It changes nothing in the tree.
 // Each path is merged by itself; renames.ts pairs paths up when that conflicts.
-import { createWriteStream, type Stats } from 'node:fs';
+import type { Stats } from 'node:fs';
+import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import { MeshError } from '../base/errors.ts';
 import { type Change, type Entry, EXECUTABLE, SYMLINK, same } from './changes.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
 import { brokenParent, namesIn, pacer, statInside, statOf, withScratch } from './disk.ts';
-import { Git } from './git.ts';
+import { Git, gitFailure } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
-import { contentOf, observe } from './local-file.ts';
+import { bytesIn, contentOf, observe } from './local-file.ts';
 import { folded, isWithin, named, onDisk, parentsOf, textOf } from './paths.ts';
+import { inBatches, together } from './queues.ts';
 import { STAGE } from './rewrite.ts';
 import type { Store } from './store.ts';
 
 /** `merge-file` holds all three versions in memory, several times over. */
 const LARGEST_MERGE = 64 << 20;
+/** Each content merge is a process, and waits twice for the disk. */
+const FILES_AT_ONCE = 4;
 /** Its exit code is the number of conflicts, up to this; above, it could not merge. */
 const MOST_CONFLICTS = 127;
 
@@ -64,25 +67,29 @@ async function staysHome({ store, root }: MergeOptions, path: string): Promise<b
 }
 
 /** Undefined if the content cannot be merged at all, or conflicts while no markers are wanted. */
-function mergeContent(
+async function mergeContent(
   { store, root, markers }: MergeOptions,
   path: string,
   base: Entry | null,
   size: number,
   theirs: Entry,
 ): Promise<{ id: string; ours: string; clean: boolean } | undefined> {
+  if (size > LARGEST_MERGE) return undefined;
   return withScratch(store.directory, async (scratch) => {
-    const files = ['ours', 'base', 'theirs'].map((name) => join(scratch, name));
-    const blob = (entry: Entry | null): AsyncIterable<Buffer> | Buffer[] =>
-      entry ? store.git.stream(['cat-file', 'blob', entry.id]) : [];
-    const sources = [contentOf(root, path, size), blob(base), blob(theirs)];
-    await Promise.all(files.map((file, at) => pipeline(sources[at] ?? [], createWriteStream(file))));
-    if (files.some((file) => (statOf(file)?.size ?? 0) > LARGEST_MERGE)) return undefined;
-    const save = (): Promise<string> => store.git.line(['hash-object', '-w', '--no-filters', join(scratch, 'ours')]);
-    const ours = await save();
-    const { code } = await store.git.attempt(['merge-file', '-L', 'yours', '-L', 'base', '-L', 'agent', ...files]);
+    const file = (name: string): string => join(scratch, name);
+    const copy = (entry: Entry | null, name: string): Promise<unknown> =>
+      entry ? store.reader.copy(entry.id, file(name), { most: LARGEST_MERGE }) : writeFile(file(name), '');
+    const [ours, ...fit] = await together(bytesIn(root, path), copy(base, 'base'), copy(theirs, 'agent'));
+    if (fit.includes(false)) return undefined;
+    await writeFile(file('yours'), ours);
+    const sides = ['yours', 'base', 'agent'];
+    const command = ['merge-file', ...sides.flatMap((side) => ['-L', side]), ...sides.map(file)];
+    const { code, complaint } = await store.git.attempt(command);
+    // A full disk is no conflict.
+    if ((code === null || code > MOST_CONFLICTS) && !complaint.includes('binary')) throw gitFailure(command, complaint);
     if (code === null || code > (markers ? MOST_CONFLICTS : 0)) return undefined;
-    return { id: await save(), ours, clean: code === 0 };
+    const ids = await together(store.write('blob', await readFile(file('yours'))), store.write('blob', ours));
+    return { id: ids[0], ours: ids[1], clean: code === 0 };
   });
 }
 
@@ -121,7 +128,7 @@ async function holdsOnly(root: string, directory: string, leaving: Set<string>):
 
 export async function mergeWithDisk(options: MergeOptions, changes: Change[]): Promise<Merge> {
   const { store, root, barred } = options;
-  const merge: Merge = { steps: [], conflicts: [] };
+  const pace = pacer();
   const leaving = new Set<string>();
   // Where case is folded, a file that is only renamed from "a" to "A" seems to be in its own way.
   const leavingFiles = new Set<string>();
@@ -136,28 +143,38 @@ export async function mergeWithDisk(options: MergeOptions, changes: Change[]): P
     return !stat.isDirectory() || !(await holdsOnly(root, path, leaving));
   }
 
-  const pace = pacer();
-  // Deletions go first, since they can make way for the rest.
-  for (const change of [...changes.filter(({ to }) => !to), ...changes.filter(({ to }) => to)]) {
-    await pace();
+  async function settle(change: Change): Promise<{ step?: Change; conflict?: string }> {
     const { path } = change;
-    if (
-      [barred, STAGE].some((each) => isWithin(folded(path), folded(each))) ||
-      (change.to && (await isBlocked(path)))
-    ) {
-      merge.conflicts.push(path);
-      continue;
-    }
+    const isBarred = [barred, STAGE].some((each) => isWithin(folded(path), folded(each)));
+    if (isBarred || (change.to && (await isBlocked(path)))) return { conflict: path };
+    await pace();
     const { entry, stat } = await observe(store, root, path);
     const ours = change.to && leavingFiles.has(identity(path, stat)) ? null : entry;
     const { to, clean } = await mergeFile(options, change, ours, stat?.size ?? 0);
-    if (!clean) merge.conflicts.push(path);
-    if (same(ours, to)) continue;
-    merge.steps.push({ path, from: ours, to: keepingPermissions(ours, to) });
+    const conflict = clean ? {} : { conflict: path };
+    if (same(ours, to)) return conflict;
     if (!to) {
       leaving.add(path);
       leavingFiles.add(identity(path, stat));
     }
+    return { ...conflict, step: { path, from: ours, to: keepingPermissions(ours, to) } };
   }
-  return merge;
+
+  // Deletions go first, since they can make way for the rest.
+  const outcomes = [
+    ...(await inBatches(
+      changes.filter(({ to }) => !to),
+      FILES_AT_ONCE,
+      settle,
+    )),
+    ...(await inBatches(
+      changes.filter(({ to }) => to),
+      FILES_AT_ONCE,
+      settle,
+    )),
+  ];
+  return {
+    steps: outcomes.flatMap(({ step }) => step ?? []),
+    conflicts: outcomes.flatMap(({ conflict }) => conflict ?? []),
+  };
 }

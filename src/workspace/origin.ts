@@ -6,7 +6,8 @@ import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
 import { writeBranch } from './branch.ts';
-import { type Change, changesBetween, reversed, treeWith } from './changes.ts';
+import { type Change, reversed, treeWith } from './changes.ts';
+import { changesBetween } from './compare.ts';
 import { statOf } from './disk.ts';
 import { changesOf, hold, includedBy, keepMerged, requireHeld, requireReceived, type Sent } from './holdings.ts';
 import { receiveResult } from './homecoming.ts';
@@ -65,14 +66,13 @@ export class OriginTrees {
       const nodeHome = await realPathOf(this.options.nodeHome);
       const selection = new Selection(root, include, nodeHome, limits);
       const imported = factsOf(tree).then((facts) => importHistory(store, tree, facts).then(() => facts));
-      const [facts, staged, { tree: id, files, bytes, heldBack }] = await together(
+      const [facts, staged, { commit: base, files, bytes, heldBack }] = await together(
         imported,
         imported.then((known) => storeStaged(store, tree, known)),
         capture(store, tree, selection, nodeHome, limits, imported),
       );
       const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
       checkTotals(totals, limits);
-      const base = await store.commit(id);
       const snapshot = onTopOf ? await this.#withResult(store, base, onTopOf) : base;
       const included = selection.paths.length;
       const manifest = parse(
@@ -111,7 +111,7 @@ export class OriginTrees {
   share(from: Sent, task: string): Promise<void> {
     const store = this.#storeOf(from);
     return store.use(async () => {
-      await requireHeld(store, from);
+      await requireHeld(store, from.task);
       await hold(store, task, from.manifest, await includedBy(store, from));
     });
   }
@@ -121,7 +121,7 @@ export class OriginTrees {
     const holdings = holdingsOf(sent.manifest);
     async function* answer(): AsyncGenerator<Buffer> {
       const asked = parse(originRequestSchema, request);
-      await requireHeld(store, sent);
+      await requireHeld(store, sent.task);
       if (asked.want === 'included') return yield* archiveOf(sent.root, await includedBy(store, sent));
       const held: string[] = [];
       for (const { key, result } of asked.have) {
@@ -237,7 +237,7 @@ export class OriginTrees {
       const tree = await this.locate(root, root);
       const nothing = new Selection(root, [], nodeHome, limits);
       const now = tree && (await capture(store, tree, nothing, nodeHome, limits));
-      return now ? changesBetween(store.git, manifest.base, now.tree) : [];
+      return now ? changesBetween(store, manifest.base, now.commit) : [];
     };
     const options = { store, root, barred: bytesOf(relative(root, nodeHome)), markers };
     // If the tree can no longer be read whole, its renames stay conflicts.

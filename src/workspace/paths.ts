@@ -1,6 +1,8 @@
 // A path inside a tree is held as git holds it, as bytes: a string with one character for each byte. Such strings
 // sort as git sorts, and a name that is not UTF-8 makes the trip. Paths of the node's own are ordinary text.
 
+/** For a path, or the target of a symlink. No system takes more. */
+export const LONGEST_PATH = 4096;
 const NAMES_SHOWN = 10;
 const NOT_ASCII = /[^\0-\x7f]/;
 /** HFS+ leaves these out when it compares names. */

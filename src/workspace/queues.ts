@@ -18,3 +18,16 @@ export async function together<T extends unknown[]>(...jobs: { [K in keyof T]: P
   await Promise.allSettled(jobs);
   return Promise.all(jobs) as Promise<T>;
 }
+
+/** Maps `items`, with up to `size` jobs running at once. */
+export async function inBatches<T, R>(
+  items: T[],
+  size: number,
+  job: (item: T, at: number) => Promise<R>,
+): Promise<R[]> {
+  const results: R[] = [];
+  for (let start = 0; start < items.length; start += size) {
+    results.push(...(await together(...items.slice(start, start + size).map((item, at) => job(item, start + at)))));
+  }
+  return results;
+}

@@ -1,7 +1,7 @@
 // Finds reasons for a result to wait until a person has asked for it.
 import { join, posix, relative, resolve } from 'node:path';
 import { MeshError } from '../base/errors.ts';
-import { type Change, SYMLINK } from './changes.ts';
+import { type Change, SYMLINK, targetOf } from './changes.ts';
 import { namesIn, statInside, statOf } from './disk.ts';
 import { Git } from './git.ts';
 import type { Sent } from './holdings.ts';
@@ -93,7 +93,7 @@ export async function review(
   if (run.length > 0) throw hold(`it changes ${named(run)}, which tools run unasked`);
   const links = new Map(changes.flatMap(({ path, to }) => (to?.mode === SYMLINK ? [[path, to.id]] : [])));
   for (const [path, id] of links) {
-    if (await leavesTree(root, path, await store.git.run(['cat-file', 'blob', id]))) {
+    if (await leavesTree(root, path, (await targetOf(store, path, id)).toString('latin1'))) {
       throw hold(`it adds the symlink ${named([path])}, which leads out of the tree`);
     }
   }

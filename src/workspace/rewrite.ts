@@ -10,13 +10,14 @@ import {
   symlinkSync,
   unlinkSync,
 } from 'node:fs';
-import { mkdir, rm } from 'node:fs/promises';
+import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { errnoOf } from '../base/errors.ts';
 import { type Change, SYMLINK, same, writeNumbered } from './changes.ts';
-import { brokenParent, flush, namesIn, pacer, statInside, statOf, unlessAbsent } from './disk.ts';
+import { brokenParent, flush, namesIn, pacer, removeAll, statInside, statOf, unlessAbsent } from './disk.ts';
 import { isUntouched, observe } from './local-file.ts';
 import { childOf, isWithin, onDisk, parentOf, parentsOf } from './paths.ts';
+import { inBatches } from './queues.ts';
 import type { Store } from './store.ts';
 
 /** New content waits here, in the tree, because a rename cannot cross file systems. */
@@ -32,9 +33,7 @@ export interface Target {
 }
 
 async function flushAll(paths: (string | Buffer)[]): Promise<void> {
-  for (let at = 0; at < paths.length; at += SYNCS_AT_ONCE) {
-    await Promise.all(paths.slice(at, at + SYNCS_AT_ONCE).map((path) => flush(path).catch(unlessAbsent)));
-  }
+  await inBatches(paths, SYNCS_AT_ONCE, (path) => flush(path).catch(unlessAbsent));
 }
 
 /** Writes each step's new content to a file named by the step's number. */
@@ -113,7 +112,7 @@ export async function rewrite(
   direction: 'forward' | 'back',
 ): Promise<string | undefined> {
   const { root } = target;
-  const clear = (): Promise<void> => rm(join(root, STAGE), { recursive: true, force: true });
+  const clear = (): Promise<void> => removeAll(root, STAGE);
   const writes = steps.filter(({ to }) => to);
   const moves = [
     ...steps.filter(({ to }) => !to).map((step) => ({ step, staged: undefined })),
@@ -140,7 +139,9 @@ export async function rewrite(
 /** The steps that have been taken, judging by what is on disk. */
 export async function takenSteps({ store, root }: Target, steps: Change[]): Promise<Change[]> {
   const taken: Change[] = [];
+  const pace = pacer();
   for (const step of steps) {
+    await pace();
     const local = await observe(store, root, step.path).catch(() => undefined);
     if (local && same(local.entry, step.to)) taken.push(step);
   }

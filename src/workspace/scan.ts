@@ -1,9 +1,11 @@
 // Brings one of the node's index files up to date with a directory, and writes it as a tree.
+import { linkSync } from 'node:fs';
 import { join } from 'node:path';
 import { type ErrorCode, MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { pacer, statOf, unlock } from './disk.ts';
 import { type Git, gitFailure, gitMinorVersion } from './git.ts';
+import { hidesEdit, postdate, unsettledSince } from './index-date.ts';
 import { IndexListing, Spool } from './listing.ts';
 import { isIncompressible } from './local-file.ts';
 import { bytesOf, named, onDisk } from './paths.ts';
@@ -20,6 +22,7 @@ const LARGE_FILE = 8 << 20;
 export interface ScanOptions {
   store: Store;
   root: string;
+  /** It is left as it is: the scan works on a link to it, in `scratch`. */
   index: string;
   scratch: string;
   limits: Limits;
@@ -29,18 +32,23 @@ export interface ScanOptions {
 
 export class Scan {
   readonly git: Git;
+  readonly index: string;
   readonly #indexed: IndexListing;
   readonly #gone: Spool;
   readonly #changed: Spool;
   readonly #touched: Touched | undefined;
+  readonly #unsettled: number;
   #files = 0;
   #inHistory = 0;
 
   constructor(private readonly options: ScanOptions) {
-    const { store, root, index, scratch } = options;
-    // A slot's scan uses its index once, so only the objects need reach the disk.
-    this.git = (options.isSlot ? store.git.with({}, 'core.fsync=loose-object') : store.git).inTree(root, index);
+    const { store, root, index, scratch, isSlot } = options;
+    this.index = join(scratch, 'index');
+    // A link keeps the index's date, by which git knows which files to look at twice; git never writes in place.
+    if (statOf(index)) linkSync(index, this.index);
+    this.git = store.git.inTree(root, this.index);
     this.#indexed = new IndexListing(index, store.idLength);
+    this.#unsettled = isSlot ? unsettledSince(index) : Number.POSITIVE_INFINITY;
     this.#gone = new Spool(join(scratch, 'gone'));
     this.#changed = new Spool(join(scratch, 'changed'));
     if (this.#indexed.path !== undefined) this.#touched = new Touched(this.git, join(scratch, 'touched'));
@@ -56,8 +64,13 @@ export class Scan {
     const indexed = this.#indexed;
     for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#gone.add(indexed.path);
     if (admit && !admit(path, indexed.path === path ? indexed.changed : undefined)) return;
-    if (indexed.path === path) indexed.advance();
-    else {
+    if (indexed.path === path) {
+      if (indexed.changed >= this.#unsettled && hidesEdit(this.options.root, path, indexed)) {
+        this.#gone.add(path);
+        this.#changed.add(path);
+      }
+      indexed.advance();
+    } else {
       this.#changed.add(path);
       if (inHistory) this.#inHistory += 1;
     }
@@ -66,8 +79,8 @@ export class Scan {
   }
 
   /** Runs `walk`, which calls `add`, and then stores whatever changed. */
-  async run(walk: () => Promise<void>): Promise<Totals> {
-    const { store, index, limits } = this.options;
+  async run(walk: () => Promise<void>): Promise<Totals & { tree: string }> {
+    const { store, limits } = this.options;
     const indexed = this.#indexed;
     try {
       await walk();
@@ -81,15 +94,25 @@ export class Scan {
     // These go first: git dies on an entry that is now a directory, a FIFO or beyond a symlink.
     if (this.#gone.count > 0) {
       await this.restart();
-      await this.git.run(['update-index', '-z', '--force-remove', '--stdin'], this.#gone.bytes());
+      await this.#update(this.git, ['--force-remove'], this.#gone);
     }
     for await (const paths of (await this.#touched?.batches()) ?? []) {
       for (const path of paths) this.#changed.add(path);
     }
     if (this.#changed.count > 0) await this.#store();
-    const totals = await totalsOf(index, store);
-    checkTotals(totals, limits);
-    return totals;
+    const { files, bytes, tree } = await summaryOf(this.index, store);
+    checkTotals({ files, bytes }, limits);
+    return { files, bytes, tree: tree ?? (await this.git.line(['write-tree'])) };
+  }
+
+  /** Returns git's complaints. */
+  async #update(git: Git, flags: string[], paths: Spool): Promise<string> {
+    const command = ['update-index', '-z', ...flags, '--stdin'];
+    const { code, complaint } = await git.attempt(command, paths.bytes());
+    if (code !== 0) throw gitFailure(command, complaint);
+    // A slot stands still during its scan, and the index that git has just written is then thrown away.
+    if (this.options.isSlot && statOf(this.index)?.nlink === 1) postdate(this.index, Date.now());
+    return complaint;
   }
 
   async #store(): Promise<void> {
@@ -113,9 +136,7 @@ export class Scan {
     const isBulk = this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
     // Deflating video or a model's weights gains nothing, and is most of the cost of sending them.
     const git = this.git.with({}, ...(isBulk ? [how] : []), ...(dense > bytes * 0.9 ? ['core.compression=0'] : []));
-    const command = ['update-index', '-z', '--add', '--remove', '--replace', '--stdin'];
-    const { code, complaint } = await git.attempt(command, this.#changed.bytes());
-    if (code !== 0) throw gitFailure(command, complaint);
+    const complaint = await this.#update(git, ['--add', '--remove', '--replace'], this.#changed);
     const skipped = [...complaint.matchAll(/^Ignoring path (.*)$/gm)].map(([, path = '']) => bytesOf(path));
     if (skipped.length > 0) {
       const refusal: ErrorCode = isSlot ? 'bad_result' : 'bad_workspace';
@@ -127,16 +148,22 @@ export class Scan {
   }
 }
 
-/** `unsettled` counts the files that are no older than the index. */
-export async function totalsOf(index: string, store: Store): Promise<Totals & { unsettled: number }> {
+export interface Summary extends Totals {
+  /** The latest ctime of a file. */
+  latest: number;
+  tree: string | undefined;
+}
+
+export async function summaryOf(index: string, store: Store): Promise<Summary> {
   const listing = new IndexListing(index, store.idLength);
-  const written = Math.floor((statOf(index)?.mtimeMs ?? 0) / 1000);
-  const totals = { files: 0, bytes: 0, unsettled: 0 };
+  let [files, bytes, latest] = [0, 0, 0];
   const pace = pacer();
   for (; listing.path !== undefined; listing.advance()) {
-    totals.bytes += listing.size;
-    if (listing.modified >= written) totals.unsettled += 1;
-    if (++totals.files % 4096 === 0) await pace();
+    bytes += listing.size;
+    latest = Math.max(latest, listing.changed);
+    if (++files % 4096 === 0) await pace();
   }
-  return totals;
+  const tree = listing.tree();
+  listing.close();
+  return { files, bytes, latest, tree };
 }

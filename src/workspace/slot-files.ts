@@ -3,7 +3,7 @@ import type { Stats } from 'node:fs';
 import picomatch from 'picomatch';
 import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
-import { namesIn, pacer, statOf } from './disk.ts';
+import { namesIn, pacer, statIfReadable } from './disk.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, childOf, isWithin, onDisk, parentsOf, textOf } from './paths.ts';
 
@@ -27,14 +27,6 @@ const MOST_NAMED_IN_ONE = 10;
 const MOST_FETCHED = 100_000;
 // A file's time comes from a clock that ticks less often than ours.
 const FILE_CLOCK_LAG_MS = 10;
-
-function statIfReadable(path: Buffer): Stats | undefined {
-  try {
-    return statOf(path);
-  } catch {
-    return undefined;
-  }
-}
 
 /** The regular files at or under `path`. No link is followed, and what cannot be looked at is passed over. */
 async function* filesUnder(

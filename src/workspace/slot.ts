@@ -1,25 +1,21 @@
 // Resets a slot's directory to a snapshot, and reads it back. The agent may have left anything there.
-import { link, rm, rmdir, utimes } from 'node:fs/promises';
+import { rmSync } from 'node:fs';
+import { rmdir } from 'node:fs/promises';
 import { join, posix } from 'node:path';
-import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
-import { type Change, GITLINK, indexChanges, reversed, treeEntry, treeWith } from './changes.ts';
-import { pacer, removeAll, statOf, unlock, withScratch } from './disk.ts';
+import { type Change, GITLINK, reversed, treeEntry, treeWith } from './changes.ts';
+import { LEFT_BY_A_CRASH, pacer, removeAll, removeMatching, statInside, statOf, unlock, withScratch } from './disk.ts';
 import type { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
+import { hidesEdit, settle, unsettledSince } from './index-date.ts';
 import { IndexListing } from './listing.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, childOf, folded, isWithin, named, nameOf, onDisk, parentsOf, textOf } from './paths.ts';
 import { checkTotals } from './quota.ts';
-import { Scan, totalsOf } from './scan.ts';
+import { Scan, summaryOf } from './scan.ts';
 import type { Store } from './store.ts';
 import { type Visitor, walk } from './walk.ts';
-
-/** File times come from a clock that may be a tick behind. */
-const CLOCK_LAG_MS = 20;
-/** Measured: what reading a small file three more times costs. */
-const REREAD_MS = 0.07;
 
 export interface Slot {
   /** The agent's directory. It is mounted in a warm process, so it is never replaced. */
@@ -44,16 +40,19 @@ export class SlotTree {
   ) {
     this.index = join(slot.state, `index-${store.idLength}`);
     this.excludes = join(slot.state, 'excludes');
-    this.git = store.git.inTree(slot.tree, this.index).with({}, `core.excludesFile=${this.excludes}`);
+    this.git = store.git
+      .inTree(slot.tree, this.index)
+      .with({}, `core.excludesFile=${this.excludes}`, 'core.fsync=index');
     this.#mounts = slot.mounts.map((mount) => bytesOf(posix.normalize(`${mount}/`).slice(0, -1)));
   }
 
   async reset(snapshot: string): Promise<void> {
-    await rm(`${this.index}.lock`, { force: true });
+    await removeMatching(this.slot.state, LEFT_BY_A_CRASH);
     const covered = await this.covered(snapshot);
     const visible = covered.length === 0 ? snapshot : await treeWith(this.store, snapshot, covered);
     await this.#clearWay(visible);
-    if (this.#mounts.length > 0) await this.#unindexMounts();
+    if (this.#mounts.length > 0) this.#unindexMounts();
+    await this.#removeHiddenEdits();
     // A directory that an agent renamed only by case takes the files in, and is then swept away. So try twice.
     if (!(await this.#write(visible)) && !(await this.#write(visible))) throw this.#collision();
   }
@@ -61,11 +60,25 @@ export class SlotTree {
   /** Says whether every file is there under its own name afterwards. */
   async #write(snapshot: string): Promise<boolean> {
     await this.git.run(['read-tree', '--reset', '-u', snapshot]);
-    const totals = await totalsOf(this.index, this.store);
-    checkTotals(totals, this.limits);
-    const found = await this.#sweep();
-    await this.#ageIndex(totals.unsettled);
-    return found === totals.files;
+    const summary = await summaryOf(this.index, this.store);
+    checkTotals(summary, this.limits);
+    await settle(this.index, summary.latest);
+    return (await this.#sweep()) === summary.files;
+  }
+
+  async #removeHiddenEdits(): Promise<void> {
+    const { tree } = this.slot;
+    const [listing, since, pace] = [
+      new IndexListing(this.index, this.store.idLength),
+      unsettledSince(this.index),
+      pacer(),
+    ];
+    for (; listing.path !== undefined; listing.advance()) {
+      if (listing.changed < since) continue;
+      if (hidesEdit(tree, listing.path, listing) && statInside(tree, listing.path)) await removeAll(tree, listing.path);
+      await pace();
+    }
+    listing.close();
   }
 
   /** Removes whatever is neither in the snapshot nor ignored by it. Returns how many of the snapshot's files it met. */
@@ -94,32 +107,17 @@ export class SlotTree {
     return rulesChanged ? this.#sweep() : found;
   }
 
-  /**
-   * Git reads again, in every later command, each file that was written in the same second as the index. If that
-   * costs more than waiting the second out, wait and date the index after it. Nothing else writes here meanwhile.
-   */
-  async #ageIndex(unsettled: number): Promise<void> {
-    const nextSecond = Math.floor((statOf(this.index)?.mtimeMs ?? 0) / 1000) + 1;
-    const wait = nextSecond * 1000 + CLOCK_LAG_MS - Date.now();
-    if (wait > Math.min(unsettled * REREAD_MS, 1000 + CLOCK_LAG_MS)) return;
-    if (wait > 0) await pause(wait);
-    await utimes(this.index, nextSecond, nextSecond);
-  }
-
   /** Returns the tree of the files as they are now. */
   read(snapshot: string, onIgnored?: (path: string) => void): Promise<string> {
     const { store, slot, limits } = this;
-    return withScratch(store.directory, async (scratch) => {
-      // A link keeps the index's time, by which git knows which files to look at twice; git never writes in place.
-      const index = join(slot.state, 'index-collected');
-      for (const file of [index, `${index}.lock`]) await rm(file, { force: true });
-      await link(this.index, index);
-      const scan = new Scan({ store, root: slot.tree, index, scratch, limits, isSlot: true });
+    return withScratch(slot.state, async (scratch) => {
+      const scan = new Scan({ store, root: slot.tree, index: this.index, scratch, limits, isSlot: true });
       const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
-      await scan.run(() => this.#walk({ file: (path) => scan.add(path), ignored }, () => scan.restart()));
+      const { tree } = await scan.run(() =>
+        this.#walk({ file: (path) => scan.add(path), ignored }, () => scan.restart()),
+      );
       const covered = await this.covered(snapshot);
-      if (covered.length > 0) await indexChanges(scan.git, reversed(covered));
-      return scan.git.line(['write-tree']);
+      return covered.length === 0 ? tree : treeWith(store, tree, reversed(covered));
     });
   }
 
@@ -163,11 +161,11 @@ export class SlotTree {
   }
 
   /** Git deletes the files that leave its index, and a mount may be newer than the slot. */
-  async #unindexMounts(): Promise<void> {
+  #unindexMounts(): void {
     const listing = new IndexListing(this.index, this.store.idLength);
-    const paths: string[] = [];
-    for (; listing.path !== undefined; listing.advance()) if (this.#isMounted(listing.path)) paths.push(listing.path);
-    if (paths.length > 0) await rm(this.index);
+    while (listing.path !== undefined && !this.#isMounted(listing.path)) listing.advance();
+    listing.close();
+    if (listing.path !== undefined) rmSync(this.index);
   }
 
   /** Git would look through a symlink that stands for a directory, and wait for ever on a FIFO named .gitattributes. */

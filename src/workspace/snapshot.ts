@@ -1,17 +1,19 @@
 // Stores the user's tree, as it is on disk, in the node's repository.
 import { createWriteStream } from 'node:fs';
+import { rename } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
-import { withScratch } from './disk.ts';
+import { flush, statOf, withScratch } from './disk.ts';
 import { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import type { Selection } from './included.ts';
 import { PathListing } from './listing.ts';
 import { packCommand, packInput } from './pack.ts';
 import { bytesOf, named, nameOf, textOf } from './paths.ts';
+import { together } from './queues.ts';
 import type { Totals } from './quota.ts';
 import { Scan } from './scan.ts';
 import type { Store } from './store.ts';
@@ -35,7 +37,7 @@ async function scopeOf(git: Git, prefix: string, listing: string): Promise<Scope
 }
 
 export interface Capture extends Totals {
-  tree: string;
+  commit: string;
   heldBack: string[];
 }
 
@@ -49,7 +51,8 @@ export function capture(
   imported?: Promise<unknown>,
 ): Promise<Capture> {
   return withScratch(store.directory, async (scratch) => {
-    const scan = new Scan({ store, root, index: join(store.directory, 'index'), scratch, limits, isSlot: false });
+    const index = join(store.directory, 'index');
+    const scan = new Scan({ store, root, index, scratch, limits, isSlot: false });
     const secrets: string[] = [];
     const admit = (path: string, indexedAt?: number): boolean =>
       !(holdsPrivateKey(root, path, indexedAt) && secrets.push(path));
@@ -77,7 +80,7 @@ export function capture(
         await selection.offer(path, isDirectory);
       },
     };
-    const totals = await scan
+    const { tree, ...totals } = await scan
       .run(async () => {
         const scope =
           kind === 'plain'
@@ -95,6 +98,12 @@ export function capture(
       });
     const heldBack: string[] = [];
     for (const path of secrets) if (!(await selection.offer(path, false))) heldBack.push(textOf(path));
-    return { ...totals, tree: await scan.git.line(['write-tree']), heldBack };
+    const keepIndex = async (): Promise<void> => {
+      if (statOf(scan.index)?.ino === statOf(index)?.ino) return;
+      await flush(scan.index);
+      await rename(scan.index, index);
+    };
+    const [commit] = await together(store.commit(tree), keepIndex());
+    return { ...totals, commit, heldBack };
   });
 }

@@ -14,7 +14,7 @@ export async function storeStaged(store: Store, { root, common }: Tree, facts: F
   // In a partial clone, the comparison could start a download.
   if (!common || facts.partial) return undefined;
   const [head] = facts.history;
-  const { changes } = rawChanges(await Git.users(root).run([...STAGED, head ?? store.emptyTree, '--']));
+  const changes = rawChanges(await Git.users(root).run([...STAGED, head ?? store.emptyTree, '--']));
   if (changes.length === 0) return undefined;
   const blobs = changes.map(({ to }) => (to && to.mode !== GITLINK ? `${to.id}\n` : '')).join('');
   const missing = (await store.git.run(['cat-file', '--batch-check', '--buffer'], blobs)).match(/^\w+(?= missing$)/gm);

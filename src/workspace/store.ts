@@ -1,18 +1,18 @@
 // One project's objects, in a bare repository of the node's. It has no refs: a record for each task names the commits
 // that the task holds, and each commit stands alone, as if its parents did not exist.
 import { createHash, randomUUID } from 'node:crypto';
-import { appendFile, mkdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { appendFile, mkdir, rename, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
-import { deflateSync } from 'node:zlib';
+import { promisify } from 'node:util';
+import { deflate } from 'node:zlib';
 import * as z from 'zod';
-import { flush, namesIn, readJson, replaceFile, statOf, unlessAbsent } from './disk.ts';
+import { LEFT_BY_A_CRASH, namesIn, readJson, removeMatching, replaceFile, statOf, textIn } from './disk.ts';
 import { Git, gitMinorVersion } from './git.ts';
 import { type Manifest, objectId, RECENT_TASKS } from './manifest.ts';
-import { packCommand, packInput } from './pack.ts';
+import { ObjectReader } from './object-reader.ts';
 import { Queues } from './queues.ts';
+import { prune, tidyPacks } from './upkeep.ts';
 
-/** Each transfer leaves a pack, and each lookup tries them all. */
-const MOST_PACKS = 32;
 /** Pruning copies all that is kept, so it waits until one task is forgotten for every four that remain. */
 const KEPT_PER_FORGOTTEN = 4;
 /** Files go in and out byte for byte, whatever the tree's own attributes say. */
@@ -64,6 +64,7 @@ export function repositoryConfig(idLength: number): string {
 export class Store {
   readonly objects: string;
   git: Git;
+  reader: ObjectReader;
   readonly #writes = new Queues();
   #users = 0;
   #ready: Promise<void> | undefined;
@@ -76,6 +77,7 @@ export class Store {
   ) {
     this.objects = join(directory, 'objects');
     this.git = Git.ours(directory);
+    this.reader = new ObjectReader(this.git);
   }
 
   /** Objects are only ever deleted while nothing runs under `use` or `serve`. */
@@ -106,14 +108,19 @@ export class Store {
   }
 
   /** A commit with no parent and no date, so that equal trees give equal commits. */
-  async commit(tree: string): Promise<string> {
+  commit(tree: string): Promise<string> {
     const signature = 'a2a-mesh <a2a-mesh@localhost> 0 +0000';
     const body = `tree ${tree}\nauthor ${signature}\ncommitter ${signature}\n\nSnapshot\n`;
-    const id = this.hash('commit', body.length).update(body).digest('hex');
+    return this.write('commit', Buffer.from(body));
+  }
+
+  async write(type: 'commit' | 'blob', body: Buffer): Promise<string> {
+    const id = this.hash(type, body.length).update(body).digest('hex');
     const folder = join(this.objects, id.slice(0, 2));
     if (statOf(join(folder, id.slice(2)))) return id;
     const draft = join(this.directory, `scratch-${randomUUID()}`);
-    await writeFile(draft, deflateSync(`commit ${body.length}\0${body}`), { flush: true });
+    const object = Buffer.concat([Buffer.from(`${type} ${body.length}\0`), body]);
+    await writeFile(draft, await promisify(deflate)(object, { level: 1 }), { flush: true });
     await mkdir(folder, { recursive: true });
     await rename(draft, join(folder, id.slice(2)));
     return id;
@@ -134,16 +141,13 @@ export class Store {
       await replaceFile(this.fileOf(key, 'tasks'), JSON.stringify({ ...record, ...change(record) }));
       if (before) return;
       // Only a hint, so it need not outlive a crash.
-      await writeFile(
-        join(this.directory, 'recent'),
-        [key, ...(await this.#recentKeys())].slice(0, RECENT_TASKS).join(' '),
-      );
+      await writeFile(join(this.directory, 'recent'), [key, ...this.#recentKeys()].slice(0, RECENT_TASKS).join(' '));
     });
   }
 
   /** The latest tasks, whose objects are the likeliest to be needed again. */
   async recent(): Promise<(TaskRecord & { key: string })[]> {
-    const keys = await this.#recentKeys();
+    const keys = this.#recentKeys();
     const records = await Promise.all(keys.map((key) => this.record(key)));
     return keys.flatMap((key, at) => (records[at] ? [{ ...records[at], key }] : []));
   }
@@ -157,9 +161,8 @@ export class Store {
     await this.#upkeep;
   }
 
-  async #recentKeys(): Promise<string[]> {
-    const text = await readFile(join(this.directory, 'recent'), 'utf8').catch(unlessAbsent);
-    return text?.match(/[0-9a-f]{32}/g) ?? [];
+  #recentKeys(): string[] {
+    return textIn(join(this.directory, 'recent'))?.match(/[0-9a-f]{32}/g) ?? [];
   }
 
   async #enter(): Promise<void> {
@@ -173,34 +176,27 @@ export class Store {
   }
 
   #leave(): void {
+    if (--this.#users > 0) return;
+    this.reader.close();
     // Upkeep that fails has deleted nothing, and is tried again later.
-    if (--this.#users === 0) this.#upkeep = this.#upkeep.then(() => this.#tidy()).catch(() => {});
+    this.#upkeep = this.#upkeep
+      .then(() => tidyPacks(this).finally(() => this.#forgot && this.#prune()))
+      .catch(() => {});
   }
 
   async #open(): Promise<void> {
-    const syncing = (await gitMinorVersion()) >= 36 ? 'core.fsync=loose-object,index' : 'core.fsyncObjectFiles=true';
+    const syncing = (await gitMinorVersion()) >= 36 ? 'core.fsync=loose-object' : 'core.fsyncObjectFiles=true';
     this.git = Git.ours(this.directory).with({}, ...SETTINGS, syncing);
+    this.reader = new ObjectReader(this.git);
     for (const folder of ['objects/pack', 'refs', 'info', ...TASK_FILES]) {
       await mkdir(join(this.directory, folder), { recursive: true, mode: 0o700 });
     }
     await writeFile(join(this.directory, 'HEAD'), 'ref: refs/heads/none\n');
     await writeFile(join(this.directory, 'config'), repositoryConfig(this.idLength));
     await writeFile(join(this.directory, 'info/attributes'), ATTRIBUTES);
-    await removeMatching(this.directory, /^scratch-|\.lock$/);
+    await removeMatching(this.directory, LEFT_BY_A_CRASH);
   }
 
-  async #tidy(): Promise<void> {
-    const packs = join(this.objects, 'pack');
-    const names = await namesIn(packs);
-    // What a broken transfer left.
-    if (names.some((name) => name.startsWith('tmp_'))) await removeMatching(packs, /^tmp_/);
-    if (this.#forgot) await this.#prune();
-    else if (names.filter((name) => name.endsWith('.pack')).length > MOST_PACKS) {
-      await this.git.run(['repack', '-d', '-n', '-q', '--geometric=2', '--window=0']);
-    }
-  }
-
-  /** The objects directory itself stays, because a warm agent has it mounted. */
   async #prune(): Promise<void> {
     this.#forgot = false;
     const keys = (await namesIn(join(this.directory, 'tasks'))).filter((name) => !name.includes('.'));
@@ -211,21 +207,8 @@ export class Store {
       const record = await this.record(key);
       for (const id of record ? [...record.input, ...record.output, ...record.extra] : []) held.add(id);
     }
-    const packs = join(this.objects, 'pack');
-    const command = [...packCommand({ partial: true }), join(packs, 'pack')];
-    const kept = held.size > 0 ? (await this.git.line(command, packInput([...held], []))).split('\n') : [];
-    await flush(packs);
-    // The origin's index may name objects that are about to go.
-    await rm(join(this.directory, 'index'), { force: true });
-    await removeMatching(packs, kept.length > 0 ? new RegExp(`^(?!pack-(?:${kept.join('|')})\\.)`) : /^/);
-    await removeMatching(this.objects, /^[0-9a-f]{2}$/);
+    await prune(this, [...held]);
     await rm(forgotten, { force: true });
-  }
-}
-
-async function removeMatching(directory: string, pattern: RegExp): Promise<void> {
-  for (const name of await namesIn(directory)) {
-    if (pattern.test(name)) await rm(join(directory, name), { recursive: true, force: true });
   }
 }
 

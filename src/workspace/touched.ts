@@ -16,7 +16,7 @@ export class Touched {
   ) {
     this.#paths = new Spool(file);
     this.#running = git.start(COMMAND);
-    this.#running.child.stdin?.end();
+    this.#running.child.stdin.end();
     this.#read = this.#spool().then(
       () => undefined,
       (error: unknown) => ({ error }),

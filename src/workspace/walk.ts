@@ -1,15 +1,10 @@
 // Finds the files that git would count as part of a tree. Git's own walk is no use here: it stops at a nested
 // repository, reads what lies in that one's .git, and hangs on a FIFO.
-import { readdirSync, type Stats } from 'node:fs';
-import { readdir } from 'node:fs/promises';
-import { pacer, statOf } from './disk.ts';
+import type { Stats } from 'node:fs';
+import { entriesIn, pacer, statOf } from './disk.ts';
 import type { IgnoreRules } from './ignore-rules.ts';
 import type { Listing } from './listing.ts';
 import { onDisk } from './paths.ts';
-
-/** Below this size on disk, a trip through the thread pool costs more than reading the directory. */
-const LARGE_DIRECTORY = 65_536;
-const ENTRIES = { encoding: 'latin1', withFileTypes: true } as const;
 
 /** One repository's view of the directory `prefix`, which is empty or ends in a slash. */
 export interface Scope {
@@ -42,11 +37,10 @@ export async function walk(root: string, scope: Scope, visitor: Visitor): Promis
     const stat = statOf(target);
     if (stat) await visitor.enter?.(target, stat);
     await pace();
-    const entries =
-      stat && (stat.size < LARGE_DIRECTORY ? readdirSync(target, ENTRIES) : await readdir(target, ENTRIES));
+    const entries = stat ? await entriesIn(target, stat) : [];
     const paths: string[] = [];
     let hasRepository = false;
-    for (const entry of entries ?? []) {
+    for (const entry of entries) {
       const path = directory + entry.name;
       if (entry.name === '.git') hasRepository = true;
       else if (visitor.barred.size > 0 && visitor.barred.has(path)) continue;

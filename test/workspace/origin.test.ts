@@ -3,9 +3,9 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { Git } from '../../src/workspace/git.ts';
-import { checkChanges, surveyTree } from '../../src/workspace/inspect.ts';
+import { checkChanges, survey } from '../../src/workspace/inspect.ts';
 import { manifestSchema } from '../../src/workspace/manifest.ts';
+import { Store } from '../../src/workspace/store.ts';
 import { defer, tempDir, test } from '../support/suite.ts';
 import { contents, defaultLimits, ends, failure, repository, sh, write } from './trip.ts';
 
@@ -116,7 +116,8 @@ test('names that differ by case or normal form are refused only where the file s
     ['e\u0301', '\u00e9'],
   ]) {
     const { directory, result } = forge({ [one]: 'x', [other]: { f: 'y' } });
-    const suspects = await surveyTree(Git.ours(directory), result.commit, defaultLimits);
+    const store = new Store(directory, 40);
+    const suspects = await store.use(() => survey(store, store.emptyTree, result.commit, defaultLimits));
     const changes = [{ path: Buffer.from(one).toString('latin1'), from: null, to: { mode: '100644', id: '' } }];
     await checkChanges(changes, suspects, async () => false);
     await assert.rejects(
