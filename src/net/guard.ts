@@ -5,7 +5,8 @@ import { connect, isIP, type Socket } from 'node:net';
 import type { Readable } from 'node:stream';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import { classOf, isNeverDialled } from './address-class.ts';
-import { type PrivateTarget, readPrivateTarget, withoutBrackets } from './private-targets.ts';
+import { withoutBrackets } from './ip.ts';
+import { type PrivateTarget, readPrivateTarget } from './private-targets.ts';
 import { type SizeLimit, Transfer } from './transfer.ts';
 
 export interface GuardOptions {

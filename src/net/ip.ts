@@ -1,5 +1,7 @@
 import ipaddr from 'ipaddr.js';
 
+export const withoutBrackets = (host: string): string => host.replace(/^\[(.*)\]$/, '$1');
+
 /** An IPv4 caller on an IPv6 socket is matched as IPv4. */
 export function inRanges(address: string, ranges: readonly string[]): boolean {
   if (!ipaddr.isValid(address)) return false;

@@ -2,12 +2,11 @@ import { isIP } from 'node:net';
 import { domainToASCII } from 'node:url';
 import ipaddr from 'ipaddr.js';
 import { MeshError } from '../base/errors.ts';
-import { inRanges } from './ip.ts';
+import { inRanges, withoutBrackets } from './ip.ts';
 
 /** One entry of `security.allowed_private_targets`: whether it covers a host that resolved to `address`. */
 export type PrivateTarget = (host: string, port: number, address: string) => boolean;
 
-export const withoutBrackets = (host: string): string => host.replace(/^\[(.*)\]$/, '$1');
 const canonicalName = (host: string): string => domainToASCII(host).replace(/\.$/, '');
 
 /** Reads a range, or else an address or host name with an optional port. */

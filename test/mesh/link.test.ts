@@ -6,16 +6,17 @@ import { buffer, text } from 'node:stream/consumers';
 import { finished, pipeline } from 'node:stream/promises';
 import { z } from 'zod';
 import { MeshError } from '../../src/base/errors.ts';
-import { test, until } from '../support/suite.ts';
+import { perFile, test, until } from '../support/suite.ts';
 import { Network } from './nodes.ts';
 
 const MIB = 2 ** 20;
 const nothing = z.object({});
 const pair = (wire = undefined) => new Network(wire).mesh(['a', 'b']);
+const shared = perFile(pair);
 const sha256 = (bytes) => createHash('sha256').update(bytes).digest('hex');
 
 test('thousands of calls at once, in both directions, each get their own answer', async () => {
-  const [a, b] = await pair();
+  const [a, b] = await shared();
   const sent = Array.from({ length: 4000 }, (_, n) => ({ n, text: 'ñ 日本 🦊 \ud800' }));
   const call = (params) =>
     params.n % 2 ? a.mesh.request(b.key, 'echo', params) : b.mesh.request(a.key, 'echo', params);
@@ -23,13 +24,13 @@ test('thousands of calls at once, in both directions, each get their own answer'
 });
 
 test('a 32 MiB prompt of nothing but escapes arrives whole', async () => {
-  const [a, b] = await pair();
+  const [a, b] = await shared();
   b.mesh.handle('measure', z.object({ prompt: z.string() }), ({ prompt }, caller) => [prompt.length, caller]);
   assert.deepEqual(await a.mesh.request(b.key, 'measure', { prompt: '\x01'.repeat(32 * MIB) }), [32 * MIB, a.key]);
 });
 
 test('a call that fails keeps its code and message, and leaves the link alone', async () => {
-  const [a, b] = await pair();
+  const [a, b] = await shared();
   b.mesh.handle('full', z.object({ n: z.number() }), async () => {
     throw new MeshError('queue_full', 'The queue is full.');
   });
@@ -63,7 +64,7 @@ test('when the link goes, calls and streams fail with peer_down and handlers are
 });
 
 test('streams of any size, several at once, come back as they were sent', async () => {
-  const [a, b] = await pair();
+  const [a, b] = await shared();
   b.mesh.handleStream('mirror', nothing, (_, __, stream) => void stream.pipe(stream));
   const mirror = async (size) => {
     const bytes = randomBytes(size);
@@ -84,7 +85,7 @@ test('a stream that was sent in full can be read after its link has gone', async
 });
 
 test("a stream handler's error reaches the opener, however it was raised", async () => {
-  const [a, b] = await pair();
+  const [a, b] = await shared();
   const error = new MeshError('bad_workspace', 'Not a pack.');
   const handlers = {
     thrown: () => Promise.reject(error),
@@ -103,7 +104,7 @@ test("a stream handler's error reaches the opener, however it was raised", async
 });
 
 test('a reader that stalls stops its sender and no one else, and closing it ends the sender', async () => {
-  const [a, b] = await pair();
+  const [a, b] = await shared();
   let produced = 0;
   let sending;
   b.mesh.handleStream('flood', nothing, (_, __, stream) => {

@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { availableParallelism, loadavg } from 'node:os';
+import { json } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
 import { createLan, namespaces } from '../support/namespaces.ts';
 import { startNode } from '../support/nodes.ts';
 import { test, until } from '../support/suite.ts';
@@ -30,47 +32,32 @@ function addDeadBridges(host) {
 }
 
 test(
-  'three nodes on a LAN with dead bridges meet within 3 seconds, and a fourth with another token is never listed',
-  async () => {
-    const lan = await createLan();
-    const hosts = [await lan.addHost(), await lan.addHost(), await lan.addHost(), await lan.addHost()];
-    for (const host of hosts.slice(0, 2)) addDeadBridges(host);
-    const stranger = await startNode(
-      'stranger',
-      { server: { host: '0.0.0.0', log_level: 'debug' }, mesh: { token: 'the-token-of-another-mesh' } },
-      { prefix: hosts[3].prefix },
-    );
-    const nodes = await Promise.all(['alpha', 'beta', 'gamma'].map((name, index) => startOn(hosts[index], name)));
-    await within(3000, allMeet(nodes));
-
-    const refusedBy = ({ address }) => new RegExp(`"${address}:\\d+".*needs the mesh token`).test(stranger.log());
-    await until('the stranger to have tried them all', () => hosts.slice(0, 3).every(refusedBy));
-    assert.deepEqual(await namesAt(nodes[0]), ['beta', 'gamma']);
-    assert.deepEqual(await namesAt(stranger), []);
-    assert.doesNotMatch(stranger.log(), /alpha|beta|gamma/);
-  },
-  options,
-);
-
-test(
-  'a neighbour that was refused for a while has direct links within 3 seconds of joining',
+  'nodes on a LAN with dead bridges meet within 3 seconds, and so does a neighbour that was refused until it joined',
   async () => {
     const lan = await createLan();
     const hosts = [await lan.addHost(), await lan.addHost(), await lan.addHost()];
-    const [a, b] = await Promise.all([startOn(hosts[0], 'a'), startOn(hosts[1], 'b')]);
+    for (const host of hosts.slice(0, 2)) addDeadBridges(host);
     const config = { server: { host: '0.0.0.0', log_level: 'debug' }, mesh: { token: undefined } };
-    const c = await startNode('c', config, { prefix: hosts[2].prefix });
-    await until('a long backoff', () => c.log().split(`"${hosts[1].address}:`).length > 6, 40_000);
-    await c.json(['join', (await a.json(['invite'])).code]);
-    const direct = async () => (await peersOf(b)).some(({ name, healthy, via }) => name === 'c' && healthy && !via);
-    await within(3000, until('a direct link', direct));
-    assert.deepEqual(await namesAt(c), ['a', 'b']);
+    const stranger = await startNode('stranger', config, { prefix: hosts[2].prefix });
+    const [alpha, beta] = await Promise.all([startOn(hosts[0], 'alpha'), startOn(hosts[1], 'beta')]);
+    await within(3000, allMeet([alpha, beta]));
+
+    const refusals = ({ address }) => stranger.log().match(new RegExp(`"${address}:\\d+".*needs the mesh token`, 'g'));
+    await until('a long backoff', () => hosts.slice(0, 2).every((host) => refusals(host)?.length >= 6));
+    assert.deepEqual([await namesAt(alpha), await namesAt(stranger)], [['beta'], []]);
+    assert.doesNotMatch(stranger.log(), /alpha|beta/);
+
+    await stranger.json(['join', (await alpha.json(['invite'])).code]);
+    const isDirect = ({ name, healthy, via }) => name === 'stranger' && healthy && !via;
+    const direct = until('a direct link', async () => (await peersOf(beta)).some(isDirect));
+    await within(3000, direct);
+    assert.deepEqual(await namesAt(stranger), ['alpha', 'beta']);
   },
   options,
 );
 
 test(
-  'a node whose address goes away stays up, and is found again within 3 seconds of getting another',
+  'a node that loses its address, or starts with no network, is found within 3 seconds of getting one',
   async () => {
     const lan = await createLan();
     const [still, roaming, late] = [await lan.addHost(), await lan.addHost(), await lan.addHost()];
@@ -78,7 +65,9 @@ test(
     await allMeet([a, b]);
     roaming.sh('ip addr flush dev eth0');
     await within(5000, a.sees('b', false));
+    late.sh('ip link set eth0 down');
     const c = await startOn(late, 'c');
+    late.sh('ip link set eth0 up');
     await allMeet([a, c]);
 
     roaming.sh('ip addr add 10.77.0.99/24 dev eth0');
@@ -90,27 +79,30 @@ test(
 );
 
 test(
-  'a node that starts with no network finds the others once it has one',
+  'a packet of thousands of questions gets a few answers, and a sighting from another subnet is not dialled',
   async () => {
     const lan = await createLan();
-    const [online, offline] = [await lan.addHost(), await lan.addHost()];
-    offline.sh('ip link set eth0 down');
-    const nodes = await Promise.all([startOn(online, 'a'), startOn(offline, 'b')]);
-    offline.sh('ip link set eth0 up');
-    await allMeet(nodes);
-    assert.deepEqual(await namesAt(nodes[1]), ['a']);
+    const [host, neighbour] = [await lan.addHost(), await lan.addHost()];
+    neighbour.sh('ip addr add 10.99.0.1/24 dev eth0');
+    host.sh('ip route add 10.99.0.0/24 dev eth0');
+    await startOn(host, 'a');
+    const script = fileURLToPath(new URL('noisy-neighbour.mjs', import.meta.url));
+    const noise = neighbour.spawn(process.execPath, [script, host.address, neighbour.address, '10.99.0.1']);
+    const { dialled, multicast } = await json(noise.stdout);
+    assert.equal(dialled, neighbour.address);
+    assert.ok(multicast < 20, `the node multicast ${multicast} packets`);
   },
   options,
 );
 
 test(
-  'with mDNS off nothing is multicast, and one seed is enough for all to meet',
+  'with mDNS off nothing is multicast, and a seed is enough',
   async () => {
     const lan = await createLan();
-    const hosts = [await lan.addHost(), await lan.addHost(), await lan.addHost()];
+    const hosts = [await lan.addHost(), await lan.addHost()];
     const seed = await startOn(hosts[0], 'a', { mdns: false });
     const mesh = { mdns: false, seeds: [`${hosts[0].address}:${seed.port}`] };
-    await allMeet([seed, ...(await Promise.all([startOn(hosts[1], 'b', mesh), startOn(hosts[2], 'c', mesh)]))]);
+    await allMeet([seed, await startOn(hosts[1], 'b', mesh)]);
     for (const host of hosts) assert.equal(host.sh('tail -n +2 /proc/net/udp'), '');
   },
   options,

@@ -142,7 +142,7 @@ test('a peer on another link version is listed as needing an upgrade, at both en
 test('a silent peer is down but keeps its link, so a call outlives a short partition', async () => {
   const network = new Network({});
   network.canDial = (from) => from === 'b';
-  const [a, b] = await network.mesh(['a', 'b']);
+  const [a, b] = await network.mesh(['a', 'b'], { tuning: { tickMs: 100 } });
   network.partition('a');
   const call = a.mesh.request(b.key, 'echo', { n: 1 });
   assert.deepEqual(await once(a.mesh, 'down'), [b.key]);

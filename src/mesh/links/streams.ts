@@ -3,7 +3,7 @@ import * as z from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { countPayload, decodeFrame, encodeFrame, type Frame } from '../frame.ts';
-import { jsonText } from '../members/signature.ts';
+import { jsonText } from '../members/json-text.ts';
 import { ByteStream } from './byte-stream.ts';
 import { remoteError } from './failure.ts';
 import { Pacer } from './pacer.ts';

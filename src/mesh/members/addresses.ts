@@ -2,7 +2,7 @@ import { isIPv6 } from 'node:net';
 import { networkInterfaces } from 'node:os';
 import * as z from 'zod';
 import { readAddress } from '../../config/values.ts';
-import { isLoopback } from '../../net/ip.ts';
+import { isLoopback, withoutBrackets } from '../../net/ip.ts';
 
 export const MOST_ADDRESSES = 8;
 const CONTAINER_INTERFACE = /^(docker|br-|virbr|veth|cni|podman|lxc|vmnet)/;
@@ -18,7 +18,7 @@ export function joinAddress(host: string, port: number): string {
 
 export function splitAddress(address: string): [host: string, port: number] {
   const colon = address.lastIndexOf(':');
-  return [address.slice(0, colon).replace(/^\[|\]$/g, ''), Number(address.slice(colon + 1))];
+  return [withoutBrackets(address.slice(0, colon)), Number(address.slice(colon + 1))];
 }
 
 export function isLoopbackAddress(address: string): boolean {

@@ -3,7 +3,8 @@ import { parse } from '../../base/parse.ts';
 import { NAME } from '../../config/values.ts';
 import { addressSchema, MOST_ADDRESSES } from './addresses.ts';
 import type { Identity } from './identity.ts';
-import { jsonText, keySchema, type Signed, signatureOf } from './signature.ts';
+import { jsonText } from './json-text.ts';
+import { keySchema, type Signed, signatureOf } from './signature.ts';
 
 export const LINK_VERSION = 1;
 

@@ -4,8 +4,9 @@ import * as z from 'zod';
 import { parse } from '../../base/parse.ts';
 import { newToken } from '../../base/secrets.ts';
 import type { Identity } from './identity.ts';
+import { jsonText } from './json-text.ts';
 import { seal, unseal } from './seal.ts';
-import { isSignedBy, jsonText, keySchema, publicKeyOf, signatureOf, signedSchema } from './signature.ts';
+import { isSignedBy, keySchema, publicKeyOf, signatureOf, signedSchema } from './signature.ts';
 
 const PKCS8_ED25519_PREFIX = Buffer.from('302e020100300506032b657004220420', 'hex');
 

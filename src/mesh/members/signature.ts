@@ -24,18 +24,3 @@ export function isSignedBy(purpose: Purpose, { body, signature }: Signed, key: s
   const publicKey = createPublicKey({ format: 'jwk', key: { kty: 'OKP', crv: 'Ed25519', x } });
   return verify(null, Buffer.from(`a2a-mesh ${purpose}\n${body}`), publicKey, Buffer.from(signature, 'base64'));
 }
-
-/** A schema for text that holds JSON of the shape `schema`. */
-export function jsonText<T>(schema: z.ZodType<T>): z.ZodType<T> {
-  return z
-    .string()
-    .transform((text, context): unknown => {
-      try {
-        return JSON.parse(text);
-      } catch {
-        context.addIssue({ code: 'custom', message: 'expected JSON' });
-        return z.NEVER;
-      }
-    })
-    .pipe(schema);
-}
