@@ -9,6 +9,8 @@ export interface News {
   /** What earlier beats delegated, and has ended since. */
   ended: Task[];
   standing: string | undefined;
+  /** A beat that failed was given some of this. */
+  isRepeat: boolean;
 }
 
 function section(title: string, lines: string[]): string[] {
@@ -23,7 +25,7 @@ export function briefing(
   self: Offer,
   team: Offer[],
   recent: Task[],
-  { messages, ended, standing }: News,
+  { messages, ended, standing, isRepeat }: News,
   isLast: boolean,
 ): string {
   // No sender can know this beforehand, so no message can pass itself off as having ended.
@@ -39,6 +41,9 @@ export function briefing(
     `You are ${addressOf(self)}, and it is ${new Date().toString()}. Nobody is watching, so whatever needs approval is ` +
       'denied. You can act with the mesh tools. Each message that you send wakes its reader and costs money: do not ' +
       'send one only to acknowledge or to thank.',
+    ...(isRepeat
+      ? ['Your last beat was given some of this news and failed. Check what it did before you do it again.']
+      : []),
     ...(isLast
       ? ['Your next beat starts a new conversation in this directory. Write down what you must remember.']
       : []),

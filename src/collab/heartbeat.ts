@@ -2,24 +2,18 @@ import { failureOf, MeshError } from '../base/errors.ts';
 import type { Health, Problem } from '../base/health.ts';
 import type { AgentConfig } from '../config/agents.ts';
 import type { ConfigFile, Standing } from '../config/schema.ts';
-import type { Database } from '../store/database.ts';
 import { isUnapplied } from '../tasks/changes.ts';
-import type { Journal } from '../tasks/journal.ts';
 import { addressOf } from '../tasks/placement.ts';
 import type { Denial, TaskState } from '../tasks/progress.ts';
 import type { TaskService } from '../tasks/service.ts';
 import type { Task } from '../tasks/task.ts';
 import { briefing, type News } from './briefing.ts';
-import type { Inbox } from './inbox.ts';
-import { Ledger } from './ledger.ts';
-import { nextDue, nextMidnight } from './schedule.ts';
+import { Ledger, type LedgerParts, MOST_TRIES } from './ledger.ts';
+import { nextDue, nextMidnight, pauseAfter } from './schedule.ts';
 
-export interface HeartbeatParts {
+export interface HeartbeatParts extends LedgerParts {
   config: Pick<ConfigFile, 'heartbeat' | 'limits'>;
-  database: Database;
-  journal: Journal;
   service: TaskService;
-  inbox: Inbox;
   health: Health;
 }
 
@@ -56,6 +50,7 @@ export class Heartbeat {
   readonly #ledger: Ledger;
   readonly #conversation: { door: 'heartbeat'; context: string };
   readonly #caps: { turns: number; tokens: number };
+  readonly #configuredAt = Date.now();
   #stopped = false;
   #looking: Promise<void> | undefined;
   #notBefore = 0;
@@ -67,7 +62,10 @@ export class Heartbeat {
     private readonly parts: HeartbeatParts,
   ) {
     const { heartbeat } = parts.config;
-    this.#ledger = new Ledger(agent, parts.database, parts.journal);
+    this.#ledger = new Ledger(agent, parts, ({ id }) => {
+      const what = `gave up on messages or subtasks after ${MOST_TRIES} beats failed at them`;
+      this.#report('gave_up', 'warning', `${what}. \`a2a-mesh show --prompt ${id.slice(0, 8)}\` prints them.`);
+    });
     this.#conversation = { door: 'heartbeat', context: `heartbeat-${agent}` };
     this.#caps = {
       turns: standing.max_turns ?? heartbeat.max_turns,
@@ -151,7 +149,7 @@ export class Heartbeat {
   }
 
   async #beat(news: News): Promise<void> {
-    const { service, journal, inbox, config } = this.parts;
+    const { service, journal, config } = this.parts;
     const team = service.offers().filter((offer) => offer.inbox);
     const self = team.find((offer) => offer.local && offer.agent === this.agent);
     if (!self) return;
@@ -174,7 +172,6 @@ export class Heartbeat {
       workspace: workspace ? { cwd: workspace, directory: workspace, include: [] } : undefined,
       lineage: { depth: 0, allowance, holders: [], tokens: this.#caps.tokens - tokens },
       onCreate: (beat) => {
-        inbox.markRead(news.messages);
         if (beats % BEATS_A_CONVERSATION === 0) beat.note({ afresh: true });
         this.#ledger.charge(beat, news);
       },
@@ -186,9 +183,13 @@ export class Heartbeat {
   }
 
   #news(): News {
+    const { given, failures } = this.#ledger.books;
+    const isBeating = this.#lastBeat()?.closed === false;
+    const waits = ({ id }: { id: string }): boolean => !(isBeating && id in given);
     return {
-      messages: this.parts.inbox.unread(this.agent),
-      ended: this.#ledger.unseen(),
+      messages: this.parts.inbox.unread(this.agent).filter(waits),
+      ended: this.#ledger.unseen().filter(waits),
+      isRepeat: failures > 0 && Object.keys(given).length > 0,
       standing: Date.now() >= (this.#standingDue() ?? Infinity) ? this.standing.prompt : undefined,
     };
   }
@@ -203,8 +204,11 @@ export class Heartbeat {
 
   /** A clock that was set back must not silence the agent until it has caught up. */
   #earliest(): number {
-    const last = this.#ledger.books.lastBeat?.at ?? 0;
-    return Math.max(this.#notBefore, last > Date.now() ? 0 : last + this.parts.config.heartbeat.interval);
+    const { lastBeat, failures } = this.#ledger.books;
+    const last = lastBeat?.at ?? 0;
+    // A reload or a restart may have been the cure.
+    const pause = pauseAfter(last < this.#configuredAt ? 0 : failures, this.parts.config.heartbeat.interval);
+    return Math.max(this.#notBefore, last > Date.now() ? 0 : last + pause);
   }
 
   #isSpent(): boolean {

@@ -115,8 +115,8 @@ export class Inbox {
     return row?.count ?? 0;
   }
 
-  markRead(messages: Message[]): void {
-    for (const { id } of messages)
+  markRead(ids: string[]): void {
+    for (const id of ids)
       this.database.write(`UPDATE messages SET read_at = ?, text = '""' WHERE id = ?`, Date.now(), id);
   }
 

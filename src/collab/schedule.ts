@@ -3,6 +3,11 @@ import type { Standing } from '../config/schema.ts';
 /** The local calendar day, which is what a daily cap runs over. */
 export const dayOf = (time: number): string => new Date(time).toDateString();
 
+/** How long after one beat's start the next may come. It grows with failures, so that an outage spends few tries. */
+export function pauseAfter(failures: number, interval: number): number {
+  return interval * 4 ** Math.min(failures, 4);
+}
+
 export function nextMidnight(time: number): number {
   return new Date(time).setHours(24, 0, 0, 0);
 }

@@ -35,6 +35,34 @@ test('a message outlasts both nodes being down, comes once, and is set apart wit
   assert.deepEqual([next.reply.match(/^(first|second)$/gm), more], [['second'], []]);
 });
 
+test('a message is given again after a beat that was killed or failed, until the fifth failure', async () => {
+  const node = await startNode('a', { heartbeat: { enabled: true, interval: '1ms' } });
+  const began = node.signal('began');
+  const bot = beating(
+    true,
+    ['poison', [{ fail: 'no' }]],
+    ['and failed[^]*slow', [{ say: 'done' }]],
+    ['slow', [{ mark: began.path }, { hang: true }]],
+  );
+  node.configure({ agents: { bot } });
+  await node.api('/api/reload', {});
+  await node.api('/api/messages', { address: 'bot', text: 'slow' });
+  await began.raised();
+  await node.kill().then(() => node.start());
+  assert.deepEqual(
+    (await endedTasks(node, 2)).map(({ error, reply }) => error?.code ?? reply),
+    ['node_stopped', 'done'],
+  );
+
+  await node.api('/api/messages', { address: 'bot', text: 'poison' });
+  const { message } = await until('the warning', async () =>
+    (await node.api('/api/status')).problems.find(({ code }) => code === 'heartbeat_gave_up:bot'),
+  );
+  const { prompt } = await node.api(`/api/tasks/${/--prompt (\w+)/.exec(message)[1]}/prompt`);
+  assert.deepEqual(prompt.match(/^(slow|poison)$/gm), ['poison']);
+  assert.deepEqual([(await tasksOf(node)).length, (await node.api('/api/heartbeats'))[0].unread], [7, 0]);
+});
+
 test('two agents that always answer each other stop at the cap, say so, and stay stopped after a restart', async () => {
   const answering = (name, other) => ({
     heartbeat: { ...heartbeat, max_turns: 3 },
