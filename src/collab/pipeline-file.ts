@@ -3,9 +3,10 @@ import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { PERMISSION_MODES } from '../config/modes.ts';
 import { duration, flag, oneOf, section, table, text } from '../config/values.ts';
-import { type Path, YamlFile } from '../config/yaml-file.ts';
+import { type Path, type Rewrite, YamlFile } from '../config/yaml-file.ts';
 import type { TaskOptions } from '../tasks/spec.ts';
-import { lookalikesIn, namesIn, substitute } from './template.ts';
+import { quotingIn } from './step-prompt.ts';
+import { lookalikesIn, placeholdersIn, substitute } from './template.ts';
 
 export interface Step extends TaskOptions {
   kind: 'step';
@@ -33,7 +34,13 @@ export interface Plan {
 }
 
 const KINDS = ['sequence', 'parallel', 'race'] as const;
-const name = text.pipe(z.string().regex(/^[A-Za-z_]\w*$/, 'expected a name of letters, digits and "_"'));
+// Names are keys of stored objects.
+const name = text.pipe(
+  z
+    .string()
+    .regex(/^[A-Za-z_]\w*$/, 'expected a name of letters, digits and "_"')
+    .refine((given) => !(given in Object.prototype), 'is a reserved name'),
+);
 const items = z.array(z.unknown(), 'expected a list of steps').min(1, 'expected at least one step').optional();
 const groupKeys = { id: name.optional(), sequence: items, parallel: items, race: items };
 const fileSchema = section({
@@ -59,6 +66,16 @@ export const isEverywhere = (step: Step): boolean => step.agent.endsWith('@*');
 const isGroup = (item: unknown): boolean =>
   KINDS.some((kind) => typeof item === 'object' && item !== null && kind in item);
 
+export interface Surroundings {
+  mostSteps: number;
+  /** Throws if the mesh has no such agent. */
+  isShell(address: string): boolean;
+}
+
+/** `model:` with nothing after it is as if left out. An unknown key stays, to be refused. */
+const MAY_BE_EMPTY = /(?:^|\]\.)(?:id|continue|optional|permissions|model|timeout)$/;
+const dropEmpty: Rewrite = (value, _, shape) => (value === null && MAY_BE_EMPTY.test(shape) ? undefined : value);
+
 class Reader {
   readonly #ids = new Set<string>();
   readonly #steps = new Map<string, Step>();
@@ -66,12 +83,8 @@ class Reader {
   constructor(
     private readonly file: YamlFile,
     private readonly variables: Record<string, string>,
-    private readonly checkAddress: (address: string) => void,
+    private readonly surroundings: Surroundings,
   ) {}
-
-  get stepCount(): number {
-    return this.#steps.size;
-  }
 
   /** `known` holds the ids whose output there will be by then, and gains those of this item. */
   stages(item: unknown, path: Path, known: Set<string>, inBranch: boolean): Plan['stages'] {
@@ -100,10 +113,12 @@ class Reader {
   }
 
   #step(item: unknown, path: Path, known: Set<string>): Step {
+    const { mostSteps } = this.surroundings;
+    if (this.#steps.size === mostSteps) throw this.file.refuse(path, `is over ${mostSteps} steps (limits.subtasks)`);
     const { id, continue: continues, timeout, ...given } = this.file.parse(stepSchema, item, path);
     const isVariable = (used: string): boolean => Object.hasOwn(this.variables, used);
     const check = (key: 'agent' | 'prompt' | 'model', isKnown: (used: string) => boolean, what: string): void => {
-      const unknown = namesIn(given[key] ?? '').find((used) => !isKnown(used));
+      const unknown = placeholdersIn(given[key] ?? '').find(({ name }) => !isKnown(name))?.name;
       if (unknown) throw this.file.refuse([...path, key], `{{${unknown}}} is not ${what}`);
       const foreign = lookalikesIn(given[key] ?? '').find(({ name }) => name === 'steps' || isKnown(name));
       if (foreign)
@@ -120,11 +135,8 @@ class Reader {
     for (const key of ['agent', 'model'] as const) check(key, isVariable, 'a variable');
     const fill = (template: string): string => substitute(template, (used) => this.variables[used] ?? '');
     const agent = fill(given.agent).trim();
-    try {
-      this.checkAddress(agent.replace(/@\*$/, ''));
-    } catch (error) {
-      throw this.file.refuse([...path, 'agent'], messageOf(error).replace(/\.$/, ''));
-    }
+    const isShell = this.#blaming([...path, 'agent'], () => this.surroundings.isShell(agent.replace(/@\*$/, '')));
+    if (isShell) this.#checkQuotes(given.prompt, path);
     const earlier = continues === undefined ? undefined : this.#steps.get(continues);
     if (continues !== undefined && (!known.has(continues) || earlier?.agent !== agent || isEverywhere(earlier))) {
       throw this.file.refuse([...path, 'continue'], 'expected the id of an earlier step with the same agent');
@@ -141,6 +153,25 @@ class Reader {
     };
     this.#steps.set(step.id, step);
     return step;
+  }
+
+  #blaming<T>(path: Path, work: () => T): T {
+    try {
+      return work();
+    } catch (error) {
+      throw this.file.refuse(path, messageOf(error).replace(/\.$/, ''));
+    }
+  }
+
+  /** Such quotes usually hold code for another program, which an agent's output must not become. */
+  #checkQuotes(command: string, path: Path): void {
+    const outputs = placeholdersIn(command).filter(({ name }) => this.#ids.has(name));
+    if (outputs.length === 0) return;
+    const quotingAt = this.#blaming([...path, 'prompt'], () => quotingIn(command));
+    const quoted = outputs.find(({ at }) => quotingAt(at) === 'literal');
+    if (!quoted) return;
+    const problem = `{{${quoted.name}}} would not be filled in inside single quotes or a quoted here-document`;
+    throw this.file.refuse([...path, 'prompt'], `${problem}. Give it as an argument of its own`);
   }
 
   #claim(given: string | undefined, kind: string, path: Path, known: Set<string>): string {
@@ -160,9 +191,14 @@ export interface PipelineSource {
   variables: Record<string, string>;
 }
 
-export function readPipeline(given: PipelineSource, mostSteps: number, checkAddress: (address: string) => void): Plan {
+export function readPipeline(given: PipelineSource, surroundings: Surroundings): Plan {
   const file = new YamlFile(given.text, given.source, 'bad_request');
-  const { name, description: _, variables: declared, ...body } = file.parse(fileSchema, file.read(/^variables$/), []);
+  const {
+    name,
+    description: _,
+    variables: declared,
+    ...body
+  } = file.parse(fileSchema, file.read(/^variables$/, dropEmpty), []);
   if (!isGroup(body)) throw file.refuse([], 'expected sequence, parallel or race');
   const stray = Object.keys(given.variables).find((key) => !Object.hasOwn(declared, key));
   if (stray) {
@@ -177,8 +213,6 @@ export function readPipeline(given: PipelineSource, mostSteps: number, checkAddr
       return [key, value];
     }),
   );
-  const reader = new Reader(file, variables, checkAddress);
-  const stages = reader.stages(body, [], new Set(), false);
-  if (reader.stepCount > mostSteps) throw file.refuse([], `has over ${mostSteps} steps (limits.subtasks)`);
+  const stages = new Reader(file, variables, surroundings).stages(body, [], new Set(), false);
   return { version: 1, name: name ?? given.source, stages, variables };
 }

@@ -6,7 +6,7 @@ import type { TaskService } from '../tasks/service.ts';
 import { type Subtasks, unmergedNotice } from '../tasks/subtasks.ts';
 import type { Task } from '../tasks/task.ts';
 import { type Group, isEverywhere, type Plan, type Step } from './pipeline-file.ts';
-import { promptFrom } from './template.ts';
+import { promptFrom } from './step-prompt.ts';
 
 // A step that its node's stop cut short has not finished, so it runs again. One that keeps stopping the node must not.
 const MOST_ATTEMPTS = 3;
@@ -25,16 +25,23 @@ interface BranchEnd {
 /** Walks a plan. Each step is a subtask that is looked up before it is started, so a second walk repeats nothing. */
 export class PipelineRun {
   readonly #outputs = new Map<string, string>();
+  readonly #plan: Plan;
+  /** Each step's subtasks, the oldest first. */
+  readonly #attempts = new Map<string, Task[]>();
+  readonly #awaited = new Set<Task>();
 
   constructor(
     private readonly task: Task,
-    private readonly plan: Plan,
     private readonly subtasks: Subtasks,
     private readonly service: TaskService,
-  ) {}
+    private readonly longestPrompt: number,
+  ) {
+    this.#plan = JSON.parse(task.prompt());
+    for (const child of subtasks.list()) this.#remember(child);
+  }
 
   async run(signal: AbortSignal): Promise<void> {
-    for (const planned of this.plan.stages) {
+    for (const planned of this.#plan.stages) {
       const stage = planned.kind === 'step' && isEverywhere(planned) ? await this.#onEveryNode(planned) : planned;
       try {
         if (stage.kind === 'step') await this.#merge(await this.#branch([stage], signal));
@@ -87,7 +94,9 @@ export class PipelineRun {
   async #salvage(stage: Step | Group): Promise<void> {
     await this.subtasks.cancelAll();
     for (const branch of stage.kind === 'step' ? [[stage]] : stage.branches) {
-      const edited = this.#attemptsAt(branch.map(({ id }) => id)).filter(({ facts }) => facts.changes);
+      // Read anew, since a merge marks a copy of its own.
+      const attempts = this.#attemptsAt(branch.map(({ id }) => id)).map(({ id }) => this.subtasks.get(id));
+      const edited = attempts.filter(({ facts }) => facts.changes);
       const latest = edited.at(-1);
       if (!latest || !edited.every(isUnapplied)) continue;
       if (stage.kind !== 'race') await this.subtasks.merge(latest).catch(() => undefined);
@@ -96,7 +105,12 @@ export class PipelineRun {
   }
 
   #attemptsAt(steps: string[]): Task[] {
-    return this.subtasks.list().filter(({ facts }) => steps.includes(facts.step ?? ''));
+    return steps.flatMap((step) => this.#attempts.get(step) ?? []);
+  }
+
+  #remember(child: Task): void {
+    const { step = '' } = child.facts;
+    this.#attempts.set(step, [...this.#attemptsAt([step]), child]);
   }
 
   async #race({ id, branches }: Group, signal: AbortSignal): Promise<void> {
@@ -162,25 +176,27 @@ export class PipelineRun {
         if (last?.state === 'rejected') await pause(RETRY_REFUSED_MS, undefined, { signal });
         const { agent: address, permissions, model, timeout_ms } = step;
         const isShell = matching(address, this.service.offers()).some((offer) => offer.shell);
-        await this.subtasks.delegate({
+        const values = { variables: this.#plan.variables, outputs: this.#outputs };
+        const child = await this.subtasks.delegate({
           ...{ address, after, step: step.id, options: { permissions, model, timeout_ms } },
-          prompt: promptFrom(step.prompt, this.plan.variables, this.#outputs, isShell),
+          prompt: promptFrom(step.prompt, values, isShell, this.longestPrompt),
           continues: step.continues === undefined ? undefined : this.#attemptsAt([step.continues]).at(-1),
         });
+        this.#remember(child);
       }
     }
   }
 
   /** Shows what the step is waiting for, such as a node that is away. */
   async #await(child: Task, signal: AbortSignal): Promise<void> {
-    const show = (): void =>
-      this.task.waitFor(this.subtasks.list().find((each) => !each.finished && each.waiting)?.waiting);
+    this.#awaited.add(child);
     let shown: string | undefined;
     while (!child.finished && !signal.aborted) {
       await child.until(() => child.finished || child.waiting !== shown, { signal });
       shown = child.waiting;
-      show();
+      this.task.waitFor([...this.#awaited].find((each) => !each.finished && each.waiting)?.waiting);
     }
+    this.#awaited.delete(child);
   }
 
   /** The pipeline's reply is each step's, once. */

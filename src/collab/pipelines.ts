@@ -23,8 +23,13 @@ export class Pipelines implements Runner {
 
   start(source: PipelineSource, workspace: TaskRequest['workspace']): Promise<Task> {
     const service = this.service();
-    const plan = readPipeline(source, this.parts.config.limits.subtasks, (address) => {
-      if (matching(address, service.offers()).length === 0) throw unknownAddress(address, service.offers());
+    const plan = readPipeline(source, {
+      mostSteps: this.parts.config.limits.subtasks,
+      isShell(address: string): boolean {
+        const offers = matching(address, service.offers());
+        if (offers.length === 0) throw unknownAddress(address, service.offers());
+        return offers.some((offer) => offer.shell);
+      },
     });
     const prompt = JSON.stringify(plan);
     return service.submit({
@@ -42,7 +47,7 @@ export class Pipelines implements Runner {
     const service = this.service();
     await new Execution(task, this.parts).conduct(async (subtasks, signal) => {
       try {
-        await new PipelineRun(task, JSON.parse(task.prompt()), subtasks, service).run(signal);
+        await new PipelineRun(task, subtasks, service, this.parts.config.limits.request_body).run(signal);
       } catch (error) {
         // The task stays open for as long as this process lasts, and the next start goes on with it.
         if (!service.accepting) await new Promise(() => undefined);

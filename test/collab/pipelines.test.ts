@@ -1,16 +1,22 @@
 import assert from 'node:assert/strict';
 import { readdirSync, writeFileSync } from 'node:fs';
-import { basename, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import fc from 'fast-check';
 import { readPipeline } from '../../src/collab/pipeline-file.ts';
-import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { promptFrom } from '../../src/collab/step-prompt.ts';
+import { script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { tempDir, test, until } from '../support/suite.ts';
+import { perFile, tempDir, test, until } from '../support/suite.ts';
 
 const shell = { permissions: 'auto', max_permissions: 'auto', allow: ['*'] };
 const playing = (...scripts) => scripted({ env: { SCRIPTS: JSON.stringify(scripts) } }, '--load');
-const three = () =>
-  startMesh({ a: { agents: { shell } }, b: { agents: { shell, bot: scripted() } }, c: { agents: { shell } } });
+const three = perFile(() =>
+  startMesh({
+    a: { agents: { shell }, limits: { subtasks: 5 }, projects: { app: { include: ['a.env'] } } },
+    b: { agents: { shell, bot: scripted() } },
+    c: { agents: { shell } },
+  }),
+);
 
 function fileOf(plan) {
   const path = join(tempDir(), 'plan.yaml');
@@ -74,18 +80,22 @@ for (const name of readdirSync('mesh-config/pipelines')) {
 
 test("parallel results are merged, an agent's output stays text in a command, and the result is a task's like any other", async () => {
   const [node] = await three();
-  const hostile = `'; touch owned; $(touch owned) "\`touch owned\`" {{x}}`;
+  const said = `';  * touch owned; $(touch owned) "\`touch owned\`"`;
   const plan = {
     sequence: [
       {
         parallel: [
-          { id: 'said', agent: 'bot', prompt: script({ say: hostile.replace('{{x}}', '') }) },
+          { id: 'said', agent: 'bot', prompt: script({ say: said }) },
           { agent: 'shell@b', prompt: 'echo 1 > one' },
           { agent: 'shell@c', prompt: 'echo 2 > two' },
         ],
       },
       { agent: 'shell@c', prompt: 'exit 9', optional: true },
-      { agent: 'shell@b', prompt: 'cat one two > both; printf %s {{said}} > said; echo "{{said}}" \'{{said}}\'' },
+      {
+        agent: 'shell@b',
+        prompt:
+          'cat one two > both; printf "[%s]" {{said}} "{{ said }}" "$(printf %s {{said}})" > said; cat >> said <<E\n{{said}}\nE',
+      },
     ],
   };
   const app = makeProject({ file: '' });
@@ -95,7 +105,7 @@ test("parallel results are merged, an agent's output stays text in a command, an
   await node.cli(['apply', 'last'], app);
   assert.deepEqual(
     [app.read('both'), app.read('said'), app.read('owned')],
-    ['1\n2\n', hostile.replace(' {{x}}', ''), undefined],
+    ['1\n2\n', `[${said}][${said}][${said}]${said}\n`, undefined],
   );
 });
 
@@ -118,7 +128,7 @@ test('parallel steps that change the same line fail the pipeline, and both edits
 });
 
 test('from a subdirectory, the edits of a step that failed or was cancelled are in the result', async () => {
-  const node = await startNode('a', { agents: { shell } });
+  const [node] = await three();
   const began = node.signal('began');
   for (const [ending, state] of [
     ['exit 1', 'failed'],
@@ -165,17 +175,16 @@ test('a restart neither cancels what follows a race nor sends a finished agent@*
 test("files named by --include or by the project reach every step, and are in no step's result", async () => {
   const app = makeProject({ '.gitignore': '*.env' });
   for (const name of ['a', 'b', 'c']) app.write(`${name}.env`, name);
-  const projects = { [basename(app.cwd)]: { include: ['a.env'] } };
-  const [node] = await startMesh({ a: { projects }, b: { agents: { shell } } });
-  const step = { agent: 'shell', prompt: 'cat *.env >> seen; echo changed > a.env' };
+  const [node] = await three();
+  const step = { agent: 'shell@b', prompt: 'cat *.env >> seen; echo changed > a.env' };
   const plan = { sequence: [step, { parallel: [{ sequence: [step, step] }] }] };
   const { error } = await node.json(['pipeline', 'run', fileOf(plan), '--include', 'b.env'], app);
   assert.deepEqual([error, app.read('seen'), app.read('a.env')], [null, 'ababab', 'a']);
 });
 
 test('as many steps as a file may hold can run side by side', async () => {
-  const node = await startNode('a', { agents: { shell }, limits: { subtasks: 4 } });
-  const parallel = Array(4).fill({ agent: 'shell', prompt: 'true' });
+  const [node] = await three();
+  const parallel = Array(5).fill({ agent: 'shell', prompt: 'true' });
   const { id } = await node.api('/api/pipelines', { text: JSON.stringify({ parallel }) });
   assert.equal((await node.finished(id)).error, null);
 });
@@ -183,7 +192,7 @@ test('as many steps as a file may hold can run side by side', async () => {
 for (const signal of ['SIGKILL', 'SIGTERM']) {
   test(`after ${signal} it resumes, repeating no finished step and only the one that the stop cut short`, async () => {
     const [node] = await three();
-    const [first, far, near, go] = ['first', 'far', 'near', 'go'].map((name) => node.signal(name));
+    const [first, far, near, go] = ['first', 'far', 'near', 'go'].map((name) => node.signal(name + signal));
     const step = (at, { path }, name) => ({
       agent: `shell@${at}`,
       prompt: `printf x >> ${path}; until test -e ${name === 'first' ? '/' : go.path}; do sleep 0.05; done; echo done >> ${name}`,
@@ -198,6 +207,7 @@ for (const signal of ['SIGKILL', 'SIGTERM']) {
     await node.start();
     go.raise();
     assert.equal((await run.done).code, 0, run.stderr);
+    await Promise.all([node.sees('b'), node.sees('c')]);
     assert.deepEqual([first.count(), far.count(), near.count()], [1, 1, 2]);
     assert.deepEqual(
       [...['first', 'far', 'near'].map(app.read), run.stdout.match(/^## /gm).length],
@@ -225,13 +235,19 @@ test("a step's approval is asked of the pipeline's person, and a cancel reaches 
   await approvals('make install');
   assert.equal((await node.json(['cancel', id])).state, 'canceled');
   assert.deepEqual(
-    (await executor.api('/api/tasks')).map(({ state }) => state),
-    ['canceled'],
+    (await executor.api('/api/tasks?limit=1')).map(({ state, title }) => [state, title]),
+    [['canceled', plan.sequence[0].prompt]],
   );
 });
 
 const read = (text, variables = {}) =>
-  readPipeline({ text, source: 'p.yaml', variables }, 3, (address) => assert.equal(address, 'bot', 'no such agent'));
+  readPipeline(
+    { text, source: 'p.yaml', variables },
+    {
+      mostSteps: 3,
+      isShell: (address) => assert.match(address, /^(bot|shell)$/, 'no such agent') ?? address === 'shell',
+    },
+  );
 
 test('a bad file is refused whole, with its line', () => {
   const ok = '  - { id: a, agent: bot, prompt: hi }\n';
@@ -259,11 +275,32 @@ test('a bad file is refused whole, with its line', () => {
     [`sequence:\n${ok}  - { agent: bot, prompt: "{{a.output}}" }`, /line 3: .*would not be filled in/],
     ['sequence:\n  - agent: bot\n    prompt: ! grep TODO file', /line 3: .*starts with ! needs quotes/],
     ['sequence:\n  - agent: bot\n    prompt: fix bug #12 first', /line 3: .*holds # .*quotes/],
+    [`sequence:\n${ok}  - { agent: shell, prompt: "sh -c 'echo {{a}}'" }`, /line 3: .*inside single quotes/],
+    [`sequence:\n${ok}  - { agent: shell, prompt: "cat <<'E'\\n{{a}}\\nE" }`, /line 3: .*quoted here-document/],
+    ['race:\n  - { id: constructor, agent: bot, prompt: hi }', /line 2: race\.0\.id: is a reserved name/],
+    ['sequence:\n  - { agent: bot, prompt: hi, modle: }', /line 2: sequence\.0\.modle: unknown key/],
     ['sequence: [', /not valid YAML/],
   ];
   for (const [text, message] of cases) assert.throws(() => read(text), { code: 'bad_request', message });
   assert.throws(() => read(`sequence:\n${ok}`, { typo: '' }), /has no variable typo/);
   assert.deepEqual(read(`\ufeffname:\r\nSequence:\r\n${ok.replace('agent', 'Agent')}`), read(`sequence:\n${ok}`));
+});
+
+test('keys that are empty or quoted read as the clean form', () => {
+  const step = (more) => read(`variables:\nsequence:\n  - agent: bot\n    prompt: hi\n    ${more.join('\n    ')}`);
+  assert.deepEqual(step(['id:', 'model:', 'timeout:', 'optional:', 'continue:', 'permissions:']), step([]));
+  const [{ optional, timeout_ms, permissions }] = step([
+    'Optional: "True"',
+    "timeout:\t'90'",
+    'permissions: PLAN',
+  ]).stages;
+  assert.deepEqual([optional, timeout_ms, permissions], [true, 90_000, 'plan']);
+});
+
+test('a prompt that would repeat a reply past the size of a request is refused before it is built', () => {
+  const values = { variables: {}, outputs: new Map([['a', 'x'.repeat(1 << 20)]]) };
+  assert.equal(promptFrom('{{a}}{{a}}', values, false, 2 << 20).length, 2 << 20);
+  assert.throws(() => promptFrom('{{a}}'.repeat(9999), values, false, 2 << 20), /limits\.request_body/);
 });
 
 test('any nesting of groups and steps gives a plan or a refusal', () => {
