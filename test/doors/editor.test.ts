@@ -9,7 +9,7 @@ import { PROGRAM, script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { defer, tempDir, test, until } from '../support/suite.ts';
 import { exampleIn } from './examples.ts';
-import { ADDRESS, scenarios, startHop } from './scenarios.ts';
+import { ADDRESS, scenarios, sharedHop, startHop } from './scenarios.ts';
 
 const textOf = (updates, kind = 'agent_message_chunk', fromNode = false) =>
   updates
@@ -67,8 +67,9 @@ scenarios("the ACP SDK's client", async (node, address) => {
   };
 });
 
-async function start(agent = {}) {
-  const [laptop, desktop] = await startHop(agent);
+/** With `agent`, the test gets nodes of its own. */
+async function start(agent = undefined) {
+  const [laptop, desktop] = await (agent ? startHop(agent) : sharedHop());
   const [editor, project] = [await openEditor(laptop), makeProject({ 'a.txt': 'a\n' })];
   return { laptop, desktop, editor, project, session: await editor.open(project.cwd) };
 }
@@ -190,7 +191,7 @@ test('edits that conflict or come from a failed turn wait, and the person is tol
 });
 
 test('a turn outlives a restart of the node, and a cancel ends it while its executor is away', async () => {
-  const { laptop, desktop, editor, session } = await start();
+  const { laptop, desktop, editor, session } = await start({});
   const go = laptop.signal('go');
   const turn = editor.prompt(session, script({ say: 'one ' }, { wait: go.path }, { say: 'two' }));
   await until('the first piece', () => textOf(editor.updates));
@@ -209,7 +210,7 @@ test('a turn outlives a restart of the node, and a cancel ends it while its exec
 
 test('a closed editor only detaches, and a loaded session replays and goes on', async () => {
   const { laptop, editor, project, session } = await start();
-  const go = laptop.signal('go');
+  const go = laptop.signal('finish');
   await editor.prompt(session, 'first');
   editor
     .prompt(session, script({ say: 'busy' }, { wait: go.path }, { write: 'b.txt', text: 'b' }))

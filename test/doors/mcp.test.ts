@@ -3,9 +3,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
-import { PROGRAM, script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { launch, PROGRAM, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { defer, succeeds, test, until } from '../support/suite.ts';
+import { defer, perFile, succeeds, test, until } from '../support/suite.ts';
 
 const bubblewrap = succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true');
 const delegate = (agent, ...steps) => ({ tool: 'delegate', agent, prompt: script(...steps), wait_seconds: 40 });
@@ -14,13 +14,25 @@ const resultsOf = ({ reply }) =>
     .trimEnd()
     .split('\n')
     .map((line) => JSON.parse(line));
-const three = (bot = scripted(), helper = scripted()) =>
-  startMesh({ a: {}, b: { agents: { bot } }, c: { agents: { helper } } });
+const three = perFile(() => {
+  const agents = {
+    bot: scripted(),
+    relayed: scripted({}, '--stdio-mcp'),
+    wary: scripted({ deny: ['git push*'] }),
+    trusted: scripted({ trust: 'unrestricted' }),
+  };
+  const helpers = {
+    helper: scripted({ permissions: 'auto' }),
+    shell: { allow: ['*'] },
+    tool: { mode: 'command', command: 'touch' },
+  };
+  return startMesh({ a: {}, b: { agents }, c: { agents: helpers } });
+});
 const nextApproval = (node) => until('an approval', async () => (await node.api('/api/approvals'))[0]);
 
-for (const flags of [[], ['--stdio-mcp']]) {
-  test(`an agent's current files go to its subtask, and the edits come back to it and to the user ${flags}`, async () => {
-    const [node] = await three(scripted({}, ...flags));
+for (const agent of ['bot', 'relayed']) {
+  test(`an agent's current files go to its subtask, and the edits come back to it and to the user (${agent})`, async () => {
+    const [node] = await three();
     const app = makeProject({ file: 'user\n' });
     app.write('.env', 'hush');
     const steps = [
@@ -34,7 +46,7 @@ for (const flags of [[], ['--stdio-mcp']]) {
       { tool: 'wait' },
       { shell: 'echo again >> file' },
     ];
-    const task = await node.json(['run', 'bot', script(...steps), '--include', '.env'], app);
+    const task = await node.json(['run', agent, script(...steps), '--include', '.env'], app);
     const [, waited] = resultsOf(task);
     assert.deepEqual(
       [waited.reply, waited.merged, waited.changed_files],
@@ -61,15 +73,10 @@ test('on a conflict the parent gets the patch, its files stay, and nothing that 
 });
 
 test("a subtask's approval reaches the root's person, and it is held to its parent's mode and rules", async () => {
-  const agents = {
-    helper: scripted({ permissions: 'auto' }),
-    shell: { allow: ['*'] },
-    tool: { mode: 'command', command: 'touch' },
-  };
-  const [node] = await startMesh({ a: {}, b: { agents: { bot: scripted({ deny: ['git push*'] }) } }, c: { agents } });
+  const [node] = await three();
   const commands = ['shell', 'tool'].map((agent) => ({ tool: 'delegate', agent, prompt: 'make', wait_seconds: 40 }));
   const { id } = await node.submit(
-    'bot',
+    'wary',
     script(delegate('helper', { ask: 'npm test' }, { ask: 'git push' }), ...commands),
   );
   for (const [agent, detail, allow] of [
@@ -122,10 +129,10 @@ test("--rest cannot lift a subtask over its parent's cap, and its clock stops wh
 });
 
 test('the edits of a subtask that nobody waited for are named, and can be applied and undone', async () => {
-  const node = await startNode('a', { agents: { bot: scripted(), helper: scripted() } });
+  const [, node] = await three();
   const [app, wrote] = [makeProject({ file: 'user' }), node.signal('wrote')];
   const prompt = script({ write: 'file', text: 'child' }, { mark: wrote.path });
-  const steps = script({ tool: 'delegate', agent: 'helper', prompt }, { wait: wrote.path });
+  const steps = script({ tool: 'delegate', agent: 'wary', prompt }, { wait: wrote.path });
   const { notices } = await node.run('bot', steps, { workspace: app.cwd });
   const [, child] = /a2a-mesh apply (\w+)/.exec(notices.at(-1));
   await node.api(`/api/tasks/${child}/apply`, {});
@@ -137,11 +144,11 @@ test('the edits of a subtask that nobody waited for are named, and can be applie
 test(
   "a subtask is held to its parent's trust",
   async () => {
-    const node = await startNode('a', { agents: { bot: scripted(), helper: scripted({ trust: 'unrestricted' }) } });
+    const [, node] = await three();
     writeFileSync(join(node.userHome, 'diary'), 'private');
     const read = { shell: `cat ${node.userHome}/diary` };
-    assert.equal((await node.run('helper', script(read))).reply, 'private');
-    assert.match(resultsOf(await node.run('bot', script(delegate('helper', read))))[0].reply, /No such file/);
+    assert.equal((await node.run('trusted', script(read))).reply, 'private');
+    assert.match(resultsOf(await node.run('bot', script(delegate('trusted', read))))[0].reply, /No such file/);
   },
   { needs: { bubblewrap } },
 );
@@ -164,8 +171,40 @@ test('cancelling a task cancels its subtasks, and a credential sees only its own
   const [{ url, headers }] = JSON.parse((await node.task(parent.id, ({ reply }) => reply)).reply).servers;
   const statusAt = async (address) => (await fetch(address, { headers: { authorization: headers[0].value } })).status;
   assert.deepEqual([await statusAt(url), await statusAt(`${executor.url}/api/approvals`)], [405, 401]);
+  const fromPage = { authorization: headers[0].value, origin: 'https://page.invalid' };
+  assert.equal((await fetch(url, { method: 'POST', headers: fromPage, body: '{}' })).status, 403);
   await node.api(`/api/tasks/${parent.id}/cancel`, {});
   assert.deepEqual([(await far.finished(child.id)).state, await statusAt(url)], ['canceled', 401]);
+});
+
+test('the stdio relay outlives a bad line, keeps U+2028, passes a refusal on, and hangs up on a cancelled wait', async () => {
+  const [node] = await three();
+  const parent = await node.submit('bot', script({ whoami: true }, { wait: node.signal('never').path }));
+  const [{ url, headers }] = JSON.parse((await node.task(parent.id, ({ reply }) => reply)).reply).servers;
+  const env = { MESH_AUTHORIZATION: headers[0].value };
+  const relay = launch([process.execPath, join(PROGRAM, '../mcp-relay.mjs'), url], { env, input: null });
+  const write = (message) => relay.child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...message })}\n`);
+  const call = (id, name, input) => write({ id, method: 'tools/call', params: { name, arguments: input } });
+  const replies = () =>
+    relay.stdout
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+  const replyTo = (id) => until(`reply ${id}`, () => replies().find((reply) => reply.id === id));
+
+  relay.child.stdin.write('{\nnull\n');
+  assert.equal((await replyTo(null)).error.code, -32700);
+  call(1, 'delegate', { agent: 'helper', prompt: 'a\u2028b', wait_seconds: 60 });
+  assert.equal(JSON.parse((await replyTo(1)).result.content[0].text).reply, 'echo: a\u2028b');
+  call(2, 'wait', { task: JSON.parse('['.repeat(200) + ']'.repeat(200)) });
+  assert.match((await replyTo(2)).error.message, /limits\.nesting/);
+  call(3, 'delegate', { agent: 'helper', prompt: script({ wait: node.signal('never').path }) });
+  await replyTo(3);
+  call(4, 'wait', { seconds: 3600 });
+  write({ method: 'notifications/cancelled', params: { requestId: 4 } });
+  relay.child.stdin.end();
+  assert.deepEqual([(await relay.done).code, replies().map(({ id }) => id)], [0, [null, 1, 2, 3]]);
+  await node.api(`/api/tasks/${parent.id}/cancel`, {});
 });
 
 test('an agent that always delegates to itself stops at the depth limit, with one place and one process to its name', async () => {
@@ -196,7 +235,7 @@ test("a task's allowance bounds all that runs under it", async () => {
 });
 
 test('the official client drives `a2a-mesh mcp` through a delegation that outlasts a call and a restart of the server', async () => {
-  const [node] = await startMesh({ a: {}, b: { agents: { bot: scripted() } } });
+  const [node] = await three();
   const app = makeProject({ file: 'mine' });
   async function connect() {
     const client = new Client({ name: 'test', version: '1' });
@@ -215,7 +254,7 @@ test('the official client drives `a2a-mesh mcp` through a delegation that outlas
     (await client.listTools()).tools.map(({ name }) => name),
     ['list_agents', 'delegate', 'wait', 'cancel', 'tell'],
   );
-  assert.equal(JSON.parse(await call('list_agents', {})).agents[0].address, 'bot@b');
+  assert.ok(JSON.parse(await call('list_agents', {})).agents.some(({ address }) => address === 'bot@b'));
 
   const { task } = JSON.parse(
     await call('delegate', { agent: 'bot', prompt: script({ ask: 'make' }, { shell: 'printf " theirs" >> file' }) }),

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import OpenAI from 'openai';
 import { earlierAttempt } from '../../src/doors/openai/conversation.ts';
 import { launch, MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { test, until } from '../support/suite.ts';
+import { perFile, test, until } from '../support/suite.ts';
 import { exampleIn } from './examples.ts';
 import { scenarios } from './scenarios.ts';
 
@@ -32,13 +32,21 @@ scenarios(
   { approves: false },
 );
 
-async function start(agents = {}) {
-  const node = await startNode('solo', { agents: { coder: scripted({ permissions: 'ask' }), ...agents } });
+const solo = perFile(() => {
+  const shell = { permissions: 'auto', max_permissions: 'auto' };
+  const commands = { shell, sh: { preset: 'shell', ...shell }, cli: { mode: 'command', command: 'echo' } };
+  return startNode('solo', { agents: { coder: scripted({ permissions: 'ask' }), ...commands } });
+});
+
+async function start() {
+  const node = await solo();
+  const before = (await node.api('/api/tasks')).length;
+  const newTasks = async () => (await node.api('/api/tasks')).reverse().slice(before);
   const client = clientOf(node);
   const create = (messages, more = {}, options = {}) =>
     client.chat.completions.create({ model: 'coder', messages, ...more }, options);
   const say = async (messages, more = {}) => (await create(messages, more)).choices[0].message.content;
-  return { node, client, create, say };
+  return { node, newTasks, create, say };
 }
 
 test("the docs' example runs, and the models are the mesh's agents", async () => {
@@ -69,7 +77,7 @@ test('roles, content arrays and a format reach the agent, and what it cannot use
 });
 
 test('a follow-up sends only what is new, even after a restart; any other history is sent whole', async () => {
-  const { node, say } = await start();
+  const { node, newTasks, say } = await start();
   const opening = [{ role: 'system', content: 'Be brief' }, user('one')];
   const history = [...opening, assistant(`${await say(opening)}\n`)];
   assert.match(await say([...opening, assistant('edited'), user('two')]), /Be brief.*one.*edited.*two/s);
@@ -78,12 +86,12 @@ test('a follow-up sends only what is new, even after a restart; any other histor
   assert.equal(await say([...history, user('two')]), 'echo: two');
   // The agent has heard "two" by now, so a second try at that turn cannot go on with its session.
   assert.match(await say([...history, user('two')]), /^echo: <system>.*one.*<assistant>.*two/s);
-  const tasks = await node.api('/api/tasks');
+  const tasks = await newTasks();
   assert.deepEqual([new Set(tasks.map((task) => task.context_id)).size, tasks[0].client], [3, 'openai']);
 });
 
 test('images, audio and files reach the agent as files', async () => {
-  const { say } = await start({ shell: { permissions: 'auto', max_permissions: 'auto' } });
+  const { say } = await start();
   const content = [
     { type: 'text', text: 'grep -r . "$A2A_MESH_FILES" | sed "s,.*/,," | sort' },
     { type: 'image_url', image_url: { url: `data:image/png;base64,${btoa('seen')}` } },
@@ -94,14 +102,11 @@ test('images, audio and files reach the agent as files', async () => {
 });
 
 test('a command gets the whole history at each turn, but the shell agent runs none of it again', async () => {
-  const { node, create, say } = await start({
-    sh: { preset: 'shell', permissions: 'auto', max_permissions: 'auto' },
-    cli: { mode: 'command', command: 'echo' },
-  });
+  const { node, create, say } = await start();
   const cli = { model: 'cli' };
   assert.match(await say([user('one'), assistant(await say([user('one')], cli)), user('two')], cli), /one.*one.*two/s);
 
-  const ran = node.signal('ran');
+  const ran = node.signal('command');
   const command = user(`printf x >> ${ran.path}`);
   await create([command], { model: 'sh' });
   assert.equal(await say([command, assistant(''), user('echo next')], { model: 'sh' }), 'next\n');
@@ -110,7 +115,7 @@ test('a command gets the whole history at each turn, but the shell agent runs no
 });
 
 test("a bad request gets OpenAI's error, and starts no task", async () => {
-  const { node, create } = await start();
+  const { newTasks, create } = await start();
   const uploaded = { type: 'file', file: { file_id: 'file-1' } };
   for (const [more, message] of [
     [{ n: 2 }, /n: an agent gives one reply/],
@@ -119,13 +124,14 @@ test("a bad request gets OpenAI's error, and starts no task", async () => {
     [{ messages: [user([uploaded])] }, /messages.0.content.0.file.file_data/],
     [{ messages: [user([{ type: 'file', file: { file_data: 'plain, not encoded' } }])] }, /expected base64/],
     [{ messages: [user([{ type: 'image_url', image_url: { url: 'file:///a.png' } }])] }, /image_url.url/],
+    [{ messages: [user([{ type: 'image_url', image_url: { url: `data:${'a'.repeat(1e6)}` } }])] }, /image_url.url/],
     [{ messages: [user('a'), assistant('b')] }, /nothing to answer/],
   ]) {
     await assert.rejects(create([user('hi')], more), { status: 400, type: 'invalid_request_error', message });
   }
   const unknown = { status: 404, code: 'model_not_found', param: 'model', message: /coder@solo/ };
   await assert.rejects(create([user('hi')], { model: 'gpt-4o', stream: true }), unknown);
-  assert.deepEqual(await node.api('/api/tasks'), []);
+  assert.deepEqual(await newTasks(), []);
 });
 
 test('a stream has thoughts, denials and usage, and a failure is an error frame and then [DONE]', async () => {
@@ -155,7 +161,7 @@ test('a long reply arrives whole', async () => {
 });
 
 test('a lost connection cancels the task, and the automatic retry does not run the agent again', async () => {
-  const { node } = await start();
+  const { node, newTasks } = await start();
   const [ran, cut] = [node.signal('ran'), new AbortController()];
   const messages = [user(script({ mark: ran.path }, { wait: node.signal('never').path }))];
   const flaky = (url, init) => fetch(url, cut.signal.aborted ? init : { ...init, signal: cut.signal });
@@ -164,7 +170,7 @@ test('a lost connection cancels the task, and the automatic retry does not run t
   await ran.raised();
   cut.abort();
   await refused;
-  await until('one cancelled task', async () => `${(await node.api('/api/tasks')).map((t) => t.state)}` === 'canceled');
+  await until('one cancelled task', async () => `${(await newTasks()).map((t) => t.state)}` === 'canceled');
   assert.equal(ran.count(), 1);
 });
 

@@ -1,7 +1,7 @@
 // What every door's client must be able to do, over a hop. A door's test file plugs its official client in.
 import assert from 'node:assert/strict';
 import { script, scripted, startMesh } from '../support/nodes.ts';
-import { test, until } from '../support/suite.ts';
+import { perFile, test, until } from '../support/suite.ts';
 
 export interface Turn {
   prompt: string;
@@ -34,6 +34,9 @@ export const ADDRESS = 'coder@desktop';
 export const startHop = (agent = {}, laptop = {}) =>
   startMesh({ laptop, desktop: { agents: { coder: scripted({ permissions: 'ask', ...agent }) } } });
 
+/** One pair for a file's tests that stop no node. */
+export const sharedHop = perFile(() => startHop());
+
 /** Declares the tests. `connect` is given the laptop's node and the agent's address, once in each test. */
 export function scenarios(
   client: string,
@@ -42,19 +45,22 @@ export function scenarios(
 ) {
   const scenario = (name, play) =>
     test(`${client} ${name}`, async () => {
-      const [laptop, desktop] = await startHop();
+      const [laptop, desktop] = await sharedHop();
       await play(await connect(laptop, ADDRESS), laptop, desktop);
     });
-  const states = async (node) => (await node.api('/api/tasks')).map(({ state }) => state);
+  const lastState = async (node) => (await node.api('/api/tasks?limit=1'))[0].state;
 
   scenario('sends a prompt to another node and gets the reply', async (send, _, desktop) => {
     const { state, text } = await send({ prompt: 'héllo "wörld"\n🙂' });
     assert.deepEqual([state, text], ['completed', 'echo: héllo "wörld"\n🙂']);
-    assert.deepEqual(await states(desktop), ['completed']);
+    assert.deepEqual(
+      (await desktop.api('/api/tasks?limit=1&replies=1')).map((task) => [task.state, task.reply]),
+      [[state, text]],
+    );
   });
 
   scenario('streams the reply while the agent is still at work', async (send, laptop) => {
-    const go = laptop.signal('go');
+    const go = laptop.signal(`go ${client}`);
     let heard = '';
     const prompt = script({ say: 'one ' }, { wait: go.path }, { say: 'two' });
     const outcome = send({ prompt, onText: (text) => (heard += text) });
@@ -77,11 +83,11 @@ export function scenarios(
     const prompt = script({ say: 'working' }, { wait: laptop.signal('never').path });
     const { state } = await send({ prompt, signal: stop.signal, onText: () => stop.abort() });
     assert.equal(state, 'canceled');
-    await until('the agent to be stopped', async () => `${await states(desktop)}` === 'canceled');
+    await until('the agent to be stopped', async () => (await lastState(desktop)) === 'canceled');
   });
 
   scenario('sees a failure with its cause, streamed or not, and the agent runs once', async (send, laptop) => {
-    const ran = laptop.signal('ran');
+    const ran = laptop.signal(`ran ${client}`);
     const prompt = script({ mark: ran.path }, { say: 'so far' }, { fail: 'the model is on fire' });
     for (const [index, onText] of [undefined, () => undefined].entries()) {
       const { state, error } = await send({ prompt, onText });

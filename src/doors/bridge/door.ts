@@ -1,5 +1,4 @@
 // acp-bridge's own routes, so that its users can move one machine at a time. Its `tasks/send` is in the A2A door.
-import { isAbsolute } from 'node:path';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
@@ -11,6 +10,7 @@ import type { Format, Outbox } from '../../tasks/outbox.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import { callerId } from '../../tasks/spec.ts';
 import { optional, optionalId, url } from '../a2a/wire.ts';
+import { existingPath } from '../operator/place.ts';
 import { jobCallbacks, jobOf, statusOf } from './job.ts';
 
 export interface JobParts {
@@ -28,7 +28,7 @@ const jobRequest = z.object({
   agent_name: callerId,
   prompt: z.string(),
   session_id: optionalId,
-  cwd: optional(z.string().refine(isAbsolute, 'expected an absolute path')),
+  cwd: optional(existingPath),
   callback_url: optional(url),
   callback_meta: optional(z.record(z.string(), z.unknown())),
 });

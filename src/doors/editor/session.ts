@@ -7,6 +7,12 @@ import { Questions } from './questions.ts';
 import type { EditorTasks } from './tasks.ts';
 import type { Transcript } from './transcript.ts';
 
+const CUT_SHORT: Partial<Record<string, StopReason>> = {
+  token_limit: 'max_tokens',
+  call_limit: 'max_turn_requests',
+  agent_refused: 'refusal',
+};
+
 const waitOf = ({ waiting_for, state, agent, node }: TaskView): string | null =>
   waiting_for ?? (state === 'submitted' ? `${agent}@${node}` : null);
 
@@ -72,8 +78,10 @@ export class Session {
     const applies = task.state === 'completed' && task.changes?.status === 'waiting' && !cancelled.aborted;
     transcript.tell(tasks.describeResult(applies ? await this.#apply(task) : task).join('\n'));
     if (cancelled.aborted || task.state === 'canceled') return 'cancelled';
-    if (task.error) throw new MeshError(task.error.code, task.error.message);
-    return 'end_turn';
+    if (!task.error) return 'end_turn';
+    const reason = CUT_SHORT[task.error.code];
+    if (reason) return reason;
+    throw new MeshError(task.error.code, task.error.message);
   }
 
   #tellWhatStayed(sent: TaskView, before: TaskView | undefined, leftOut: string[]): void {

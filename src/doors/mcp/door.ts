@@ -4,6 +4,7 @@ import { MeshError } from '../../base/errors.ts';
 import { bearerOf } from '../../net/gate.ts';
 import { type BodyLimits, readJson } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
+import { checkSite } from '../../net/site.ts';
 import type { ToolParts } from './task-tools.ts';
 
 /** Qwen drops a server's headers, so it is given the credential in the URL. */
@@ -14,6 +15,7 @@ export function taskCredentialOf(request: IncomingMessage): string {
 /** MCP over HTTP, with no session of its own: the credential says which task is calling. */
 export function mcpRoutes(access: ToolAccess, parts: ToolParts, limits: BodyLimits): Route[] {
   async function serve({ request, response }: Call): Promise<void> {
+    checkSite(request, []);
     const body = await readJson(request, limits);
     // The SDK is large, and a node whose agents never ask for the tools does without it.
     const [{ createMcpHandler }, { toNodeHandler }, { meshServer }, { taskTools }] = await Promise.all([

@@ -1,7 +1,15 @@
 // Passes MCP between stdio and the node's /mcp, for agents that take no HTTP server. It runs inside the sandbox, where
 // only this file can be seen, so it imports nothing but Node.
-import { request } from 'node:http';
-import { createInterface } from 'node:readline';
+import { once } from 'node:events';
+import { type IncomingMessage, request } from 'node:http';
+import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+
+interface Message {
+  id?: unknown;
+  method?: unknown;
+  params?: { requestId?: unknown };
+}
 
 const [url = ''] = process.argv.slice(2);
 const headers = {
@@ -9,20 +17,46 @@ const headers = {
   'content-type': 'application/json',
   accept: 'application/json, text/event-stream',
 };
-const answer = (message: string): boolean => process.stdout.write(`${message}\n`);
+const calls = new Map<unknown, AbortController>();
 
-createInterface({ input: process.stdin }).on('line', (line) => {
-  if (!line.trim()) return;
-  const { id } = JSON.parse(line);
-  const fail = (message: string): unknown =>
-    id === undefined || answer(JSON.stringify({ jsonrpc: '2.0', id, error: { code: -32603, message } }));
-  request(url, { method: 'POST', headers }, (response) => {
-    if ((response.statusCode ?? 0) >= 400) return void fail(`The node answered ${response.resume().statusCode}.`);
-    createInterface({ input: response }).on('line', (text) => {
-      const message = /^(?:data: )?(\{.*)$/s.exec(text)?.[1];
-      if (message) answer(message);
-    });
-  })
-    .on('error', (error) => fail(error.message))
-    .end(line);
-});
+const answer = (message: string): boolean => process.stdout.write(`${message}\n`);
+const fail = (id: unknown, code: number, message: string): boolean =>
+  answer(JSON.stringify({ jsonrpc: '2.0', id, error: { code, message } }));
+
+/** In newer versions of Node, readline also splits at U+2028, which JSON may hold. */
+async function* linesOf(input: Readable): AsyncGenerator<string> {
+  let rest = '';
+  for await (const chunk of input.setEncoding('utf8')) {
+    const [first, ...more] = (chunk as string).split('\n');
+    const lines = [rest + first, ...more];
+    rest = lines.pop() ?? '';
+    yield* lines;
+  }
+  yield rest;
+}
+
+async function post(line: string, signal: AbortSignal): Promise<void> {
+  const sent = request(url, { method: 'POST', headers, signal }).end(line);
+  const [response] = (await once(sent, 'response')) as [IncomingMessage];
+  sent.on('error', (error) => response.destroy(error));
+  if ((response.statusCode ?? 0) >= 400) throw new Error(JSON.parse(await text(response)).error.message);
+  for await (const said of linesOf(response)) {
+    const message = /^(?:data: )?(\{.*)$/s.exec(said)?.[1];
+    if (message) answer(message);
+  }
+}
+
+async function pass(line: string): Promise<void> {
+  const { id, method, params }: Message = JSON.parse(line) ?? {};
+  // The node keeps no session, so hanging up is the only way to cancel there.
+  if (method === 'notifications/cancelled') return calls.get(params?.requestId)?.abort();
+  const call = new AbortController();
+  calls.set(id, call);
+  await post(line, call.signal).catch(
+    (error) => id === undefined || call.signal.aborted || fail(id, -32603, error.message),
+  );
+  calls.delete(id);
+}
+
+for await (const line of linesOf(process.stdin))
+  if (line.trim()) pass(line).catch((error) => fail(null, -32700, error.message));

@@ -3,6 +3,17 @@ import type { Entry } from '../../tasks/event.ts';
 import type { Task } from '../../tasks/task.ts';
 import { refusalOfTask } from './errors.ts';
 
+const CUT_SHORT: Partial<Record<string, string>> = {
+  token_limit: 'length',
+  call_limit: 'length',
+  agent_refused: 'content_filter',
+};
+
+/** Undefined unless the task has ended with what OpenAI counts as a reply. */
+export function finishReasonOf({ state, ending }: Task): string | undefined {
+  return state === 'completed' ? 'stop' : CUT_SHORT[ending?.error?.code ?? ''];
+}
+
 function headOf(task: Task, object: string): object {
   return { id: `chatcmpl-${task.id}`, object, created: Math.floor(task.record.createdAt / 1000), model: task.address };
 }
@@ -22,7 +33,7 @@ export function completionOf(task: Task): object {
   const message = { role: 'assistant', content: task.replyToSend(), refusal: null };
   return {
     ...headOf(task, 'chat.completion'),
-    choices: [{ index: 0, message, logprobs: null, finish_reason: 'stop' }],
+    choices: [{ index: 0, message, logprobs: null, finish_reason: finishReasonOf(task) }],
     usage: usageOf(task),
     ...extraOf(task),
   };
@@ -42,9 +53,10 @@ export async function* framesOf(task: Task, includeUsage: boolean, signal: Abort
   });
   yield [chunk({ role: 'assistant', content: '' })];
   for await (const page of task.follow(0, signal)) yield page.flatMap(deltasOf).map((delta) => chunk(delta));
-  if (task.state !== 'completed') yield [refusalOfTask(task).body];
+  const reason = finishReasonOf(task);
+  if (!reason) yield [refusalOfTask(task).body];
   else {
-    yield [{ ...chunk({}, 'stop'), ...extraOf(task) }];
+    yield [{ ...chunk({}, reason), ...extraOf(task) }];
     if (includeUsage) yield [{ ...head, choices: [], usage: usageOf(task) }];
   }
 }

@@ -1,11 +1,11 @@
 // A chat names no conversation, but repeats it. Each task is filed under a digest of the messages that it answered.
-
 import { createHash } from 'node:crypto';
 import type { TaskRequest } from '../../tasks/draft.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { matching } from '../../tasks/placement.ts';
 import type { Offer } from '../../tasks/runner.ts';
 import type { Task } from '../../tasks/task.ts';
+import { finishReasonOf } from './completion.ts';
 import type { Message } from './message.ts';
 import type { Chat } from './request.ts';
 
@@ -41,7 +41,7 @@ const needsWholeHistory = ({ ending, address }: Task, offers: Offer[]): boolean 
 function previousTurn(journal: Journal, { model, history }: Chat, offers: Offer[]): Task | undefined {
   const reply = history.at(-1);
   const task = reply && journal.byAlias(aliasOf(model, history.slice(0, -1)));
-  if (task?.state !== 'completed' || needsWholeHistory(task, offers)) return undefined;
+  if (!task || !finishReasonOf(task) || needsWholeHistory(task, offers)) return undefined;
   const [latest] = journal.conversation(journal.self, task.spec);
   return latest?.id === task.id && task.reply().trim() === reply?.text.trim() ? task : undefined;
 }

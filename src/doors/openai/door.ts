@@ -7,7 +7,7 @@ import type { Call, Route } from '../../net/router.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { addressOf, matching, unknownAddress } from '../../tasks/placement.ts';
 import type { TaskService } from '../../tasks/service.ts';
-import { completionOf, framesOf } from './completion.ts';
+import { completionOf, finishReasonOf, framesOf } from './completion.ts';
 import { cancelOpenChats, earlierAttempt, taskRequestOf } from './conversation.ts';
 import { type Refusal, refusalOf, refusalOfTask } from './errors.ts';
 import { type Chat, readChat } from './request.ts';
@@ -52,7 +52,7 @@ export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[]
 
     if (!task.finished) await service.cancel(task);
     else if (chat.stream) return;
-    else if (task.state === 'completed') sendJson(response, completionOf(task));
+    else if (finishReasonOf(task)) sendJson(response, completionOf(task));
     else refuse(response, refusalOfTask(task));
   }
 

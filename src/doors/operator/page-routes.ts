@@ -45,15 +45,23 @@ const HEADERS = {
 };
 
 export function pageRoutes({ signIns, pageFiles, publicOrigins, loopbackOrigin }: PageParts): Route[] {
+  // Anyone may ask for these, so each is read once.
+  const files = new Map<string, Promise<Buffer>>();
+  const bytesOf = (name: string): Promise<Buffer> => {
+    const reading = files.get(name) ?? readFile(new URL(name, pageFiles));
+    files.set(name, reading);
+    return reading.catch((error) => {
+      files.delete(name);
+      throw new MeshError('not_found', `The dashboard is missing: ${messageOf(error)}. Install a2a-mesh again.`);
+    });
+  };
   const fileRoute = ({ path, name, type }: (typeof FILES)[number]): Route => ({
     method: 'GET',
     path,
     plane: 'public',
     async handle({ request, response }: Call): Promise<void> {
       checkSite(request, publicOrigins);
-      const bytes = await readFile(new URL(name, pageFiles)).catch((error) => {
-        throw new MeshError('not_found', `The dashboard is missing: ${messageOf(error)}. Install a2a-mesh again.`);
-      });
+      const bytes = await bytesOf(name);
       response.writeHead(200, { ...HEADERS, 'content-type': `${type}; charset=utf-8` }).end(bytes);
     },
   });

@@ -1,16 +1,20 @@
+import { existsSync } from 'node:fs';
 import { isAbsolute } from 'node:path';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import type { TaskRequest } from '../../tasks/draft.ts';
 
-const absolutePath = z.string().refine(isAbsolute, 'expected an absolute path');
+export const existingPath = z
+  .string()
+  .refine(isAbsolute, 'expected an absolute path')
+  .refine(existsSync, { error: ({ input }) => `${input} does not exist` });
 
 /** Which files a request takes along. */
 export const placeSchema = z.strictObject({
   /** Where the caller stands, for `workspace` and for `last`. */
-  cwd: absolutePath.optional(),
+  cwd: existingPath.optional(),
   /** A directory to take; true takes the git tree around `cwd`, if there is one. */
-  workspace: z.union([z.boolean(), absolutePath]).default(false),
+  workspace: z.union([z.boolean(), existingPath]).default(false),
   include: z.array(z.string()).default([]),
 });
 export type Place = z.input<typeof placeSchema>;

@@ -17,7 +17,7 @@ import type { TaskService } from '../../tasks/service.ts';
 import { callerId } from '../../tasks/spec.ts';
 import type { Task } from '../../tasks/task.ts';
 import { type ApprovalView, type TaskView, viewOf, viewWithReply } from '../../tasks/view.ts';
-import { placeSchema, workspaceOf } from './place.ts';
+import { existingPath, placeSchema, workspaceOf } from './place.ts';
 
 export interface TaskParts {
   service: TaskService;
@@ -66,15 +66,21 @@ const listSchema = z.object({
 const afterSchema = z.object({ after: z.coerce.number().int().min(0).default(0) });
 
 /** One that was copied up from a subtask is listed once, under the topmost task that this node knows. */
-export function openApprovals(journal: Journal): ApprovalView[] {
-  const all = journal.open().flatMap((task) => (task.state === 'input-required' ? viewOf(task).approvals : []));
-  return all.filter((approval) => approval === all.find(({ id }) => id === approval.id));
+export function openApprovals(journal: Journal, prefix = ''): ApprovalView[] {
+  const seen = new Set<string>();
+  return journal
+    .open()
+    .filter(
+      (task) => task.state === 'input-required' && task.progress.approvals.some(({ id }) => id.startsWith(prefix)),
+    )
+    .flatMap((task) => viewOf(task).approvals)
+    .filter(({ id }) => id.startsWith(prefix) && !seen.has(id) && seen.add(id));
 }
 
 export function taskRoutes({ service, journal, changes, audit, limits }: TaskParts): Route[] {
   const named = async (name: string, cwd: string | undefined): Promise<Task> => {
     if (name !== 'last') return journal.get(name);
-    const task = await changes.latestAround(cwd);
+    const task = await changes.latestAround(parse(existingPath.optional(), cwd));
     if (!task) throw new MeshError('not_found', 'No task has been run from here yet. `a2a-mesh tasks` lists them all.');
     return task;
   };
@@ -82,7 +88,6 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
   const bodyOf = async <T>(schema: z.ZodType<T>, call: Call): Promise<T> =>
     parse(schema, await readJson(call.request, limits));
   const queryOf = <T>(schema: z.ZodType<T>, call: Call): T => parse(schema, Object.fromEntries(call.query));
-  const approvals = (): ApprovalView[] => openApprovals(journal);
 
   async function run(call: Call): Promise<TaskView> {
     const body = await bodyOf(runSchema, call);
@@ -134,7 +139,7 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
 
   async function answer(call: Call): Promise<ApprovalView & { allowed: boolean }> {
     const decision = await bodyOf(answerSchema.omit({ approval: true }), call);
-    const [approval, ...others] = approvals().filter(({ id }) => id.startsWith(call.param));
+    const [approval, ...others] = openApprovals(journal, call.param);
     if (others.length > 0)
       throw new MeshError('bad_request', `Several approvals start with ${call.param}. Give more of the id.`);
     if (!approval)
@@ -181,7 +186,7 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     { method: 'POST', path: '/api/tasks/:id/cancel', plane, handle: acting((task) => service.cancel(task)) },
     { method: 'POST', path: '/api/tasks/:id/apply', plane, handle: apply },
     { method: 'POST', path: '/api/tasks/:id/undo', plane, handle: acting((task) => changes.undo(task)) },
-    { method: 'GET', path: '/api/approvals', plane, handle: approvals },
+    { method: 'GET', path: '/api/approvals', plane, handle: () => openApprovals(journal) },
     { method: 'POST', path: '/api/approvals/:id', plane, handle: answer },
     { method: 'GET', path: '/admin/fs-audit', plane, handle: (call) => audit.list(queryOf(auditFilterSchema, call)) },
   ];
