@@ -1,4 +1,4 @@
-// npm run sim -- [names] [--seed N] [--quick]. Each scenario has a process and a network of its own.
+// npm run sim -- [names] [--seed N] [--quick] [--minutes N]. Each scenario has a process and a network of its own.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { loadavg } from 'node:os';
@@ -18,21 +18,24 @@ program
   .argument('[names...]', `scenarios, or the starts of their names: ${all.join(', ')}`)
   .option('--seed <n>', 'fixes what each scenario chooses at random', '1')
   .option('--quick', 'leave out the slow scenarios, and allow for a shared machine')
+  .option('--minutes <n>', 'how long the soak works', Number, 20)
   .parse();
-const { seed, quick } = program.opts();
-const unknown = program.args.find((start) => !all.some((name) => name.startsWith(start)));
+const { seed, quick, minutes } = program.opts();
+if (!(minutes > 0)) program.error('--minutes takes a number above 0.', { exitCode: 2 });
+const isMeant = (name, word) => (all.includes(word) || SCENARIOS[name].long ? name === word : name.startsWith(word));
+const unknown = program.args.find((start) => !all.some((name) => isMeant(name, start)));
 if (unknown) program.error(`There is no scenario ${unknown}. There are: ${all.join(', ')}.`, { exitCode: 2 });
 if (!namespaces) program.error('Simulations need Linux, iproute2 and the right to make network namespaces.');
 
-const isMeant = (name, word) => (all.includes(word) ? name === word : name.startsWith(word));
+const isUsual = ({ slow, long }) => !long && !(quick && slow);
 const chosen = all.filter((name) =>
-  program.args.length > 0 ? program.args.some((word) => isMeant(name, word)) : !(quick && SCENARIOS[name].slow),
+  program.args.length > 0 ? program.args.some((word) => isMeant(name, word)) : isUsual(SCENARIOS[name]),
 );
 let failed = 0;
 
 async function play(name) {
   const began = performance.now();
-  const child = spawn(process.execPath, ['--import', 'tsx', PLAY, name, seed, ...(quick ? ['quick'] : [])], {
+  const child = spawn(process.execPath, ['--import', 'tsx', PLAY, name, JSON.stringify(program.opts())], {
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const [output, [code]] = await Promise.all([text(child.stdout), once(child, 'exit')]);

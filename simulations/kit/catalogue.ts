@@ -7,5 +7,5 @@ const files = await Promise.all(
     .map((file) => import(new URL(file, folder).href)),
 );
 
-/** Every scenario by name: `{ play(world), slow?, alone?, minutes? }`. */
+/** Every scenario by name: `{ play(world), slow?, long?, alone?, minutes? }`. */
 export const SCENARIOS = Object.assign({}, ...files.map((file) => file.scenarios));

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { scripted, TestNode } from '../../test/support/nodes.ts';
 import { until } from '../../test/support/suite.ts';
 import { PORT } from './network.ts';
@@ -13,6 +14,13 @@ export class Machine extends TestNode {
   constructor(name, host, shared) {
     super(name, { server: { host: '0.0.0.0', port: PORT }, agents: AGENTS }, { prefix: host.prefix, shared });
     this.host = host;
+    this.env.TMPDIR = join(this.directory, 'tmp');
+    mkdirSync(this.env.TMPDIR);
+  }
+
+  /** From its next start, the node loads this file of the kit first, and has `env` too. */
+  preload(file, env) {
+    Object.assign(this.env, env, { NODE_OPTIONS: `--require "${fileURLToPath(new URL(file, import.meta.url))}"` });
   }
 
   /** A scenario that has failed may still be running, and must not start a node again behind the clean-up. */

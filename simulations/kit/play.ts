@@ -1,15 +1,16 @@
-// Plays one scenario: play.ts NAME SEED [quick]. The exit code says whether it held.
+// Plays one scenario: play.ts NAME OPTIONS, which are JSON. The exit code says whether it held.
 import { withCleanUp } from '../../test/support/suite.ts';
 import { SCENARIOS } from './catalogue.ts';
 import { Network } from './network.ts';
 import { World } from './world.ts';
 
 const LOG_LINES = 12;
-const [name, seed, quick] = process.argv.slice(2);
-const { play, minutes = 2 } = SCENARIOS[name];
+const [name, options] = [process.argv[2], JSON.parse(process.argv[3])];
+const { play, long, minutes: spare = 2 } = SCENARIOS[name];
+const minutes = spare + (long ? options.minutes : 0);
 
 await withCleanUp(async () => {
-  const world = new World(await Network.create(), `${name} ${seed}`, Boolean(quick));
+  const world = new World(await Network.create(), { ...options, seed: `${name} ${options.seed}` });
   // However the scenario ends, its nodes are stopped.
   const cutShort = new Promise((_, reject) => {
     setTimeout(() => reject(new Error(`not done in ${minutes} minutes`)), minutes * 60_000);

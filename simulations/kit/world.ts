@@ -16,8 +16,8 @@ export class World {
   #shared = tempDir();
   #draws = 0;
 
-  constructor(network, seed, quick) {
-    Object.assign(this, { network, seed, quick });
+  constructor(network, { seed, quick, minutes }) {
+    Object.assign(this, { network, seed, quick, minutes });
   }
 
   /** A whole number from `least` to `most`. The seed fixes the sequence. */
@@ -65,9 +65,12 @@ export class World {
     return nodes;
   }
 
-  /** Starts such machines, and waits until each has a link to all the others. */
   async mesh(settings) {
-    const nodes = await this.seeded(settings);
+    return this.start(await this.seeded(settings));
+  }
+
+  /** Starts machines, and waits until each has a link to all the others. */
+  async start(nodes) {
     await Promise.all(nodes.map((node) => node.start()));
     await allLinked(nodes);
     return nodes;

@@ -48,6 +48,7 @@ const steps = {
   async wait(session, step) {
     while (!existsSync(step.wait) && !session.cancelled) await pause(10);
   },
+  sleep: (_, step) => pause(step.sleep),
   hang: () => new Promise(() => undefined),
   crash(_, step) {
     console.error(step.crash);

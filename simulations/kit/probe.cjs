@@ -1,0 +1,19 @@
+// Loaded ahead of a node. On SIGUSR2 it collects garbage, and writes what it still holds to the file PROBE.
+const { renameSync, writeFileSync } = require('node:fs');
+const { setFlagsFromString } = require('node:v8');
+const { runInNewContext } = require('node:vm');
+
+const { PROBE } = process.env;
+setFlagsFromString('--expose-gc');
+const collect = runInNewContext('gc');
+
+process.on('SIGUSR2', () => {
+  // Buffers and finalised objects are freed by the pass after the one that finds them.
+  collect();
+  setImmediate(() => {
+    collect();
+    const handles = process.getActiveResourcesInfo().length;
+    writeFileSync(`${PROBE}.new`, JSON.stringify({ ...process.memoryUsage(), handles }));
+    renameSync(`${PROBE}.new`, PROBE);
+  });
+});
