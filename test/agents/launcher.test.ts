@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
+import { findSandbox } from '../../src/agents/processes/sandbox-trial.ts';
 import { findAutoloads } from '../../src/agents/processes/workspace-settings.ts';
 import { findProgram } from '../../src/config/program.ts';
 import { tempDir, test } from '../support/suite.ts';
@@ -67,6 +68,14 @@ for (const [what, script, reason] of [
     linux,
   );
 }
+
+test(
+  'a trial that cannot be set up stops the start, and does not leave agents with no sandbox',
+  async () => {
+    await assert.rejects(findSandbox(join(tempDir(), 'gone'), tempDir()), /The sandbox could not be tried: ENOENT/);
+  },
+  confined,
+);
 
 test('an unrestricted agent is flagged, and is not confined', async () => {
   const { user, launcher: create } = machine();

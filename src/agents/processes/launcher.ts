@@ -1,7 +1,7 @@
 // Starts agents: with their own HOME and environment, and confined as far as this machine allows.
 
 import { execFile } from 'node:child_process';
-import { existsSync, mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { isAbsolute, join } from 'node:path';
 import { errnoOf, MeshError, messageOf } from '../../base/errors.ts';
@@ -85,6 +85,9 @@ export class Launcher {
   static async create(options: LauncherOptions): Promise<Launcher> {
     const { nodeHome, agents, health } = options;
     mkdirSync(nodeHome, { recursive: true, mode: 0o700 });
+    // A node that was killed may have left these.
+    for (const entry of readdirSync(nodeHome).filter((each) => /^(trial|pipes)-\w{6}$/.test(each)))
+      rmSync(join(nodeHome, entry), { recursive: true, force: true });
     const [found, name, email] = await Promise.all([
       findSandbox(nodeHome, homedir()),
       gitSetting('user.name'),
@@ -121,6 +124,11 @@ export class Launcher {
     }
   }
 
+  /** A reload may change these. */
+  get settings(): ConfigFile['sandbox'] {
+    return this.options.config.sandbox;
+  }
+
   /** Whether the agent runs under an OS sandbox that passed its trial. */
   confines(agent: AgentConfig): boolean {
     return this.sandbox !== undefined && agent.trust !== 'unrestricted';
@@ -150,7 +158,7 @@ export class Launcher {
     const way = sandbox?.hasBindMounts ? 'bind' : 'link';
     const mounts = request.mounts.map((mount) => prepareMount(mount, request.writable, way));
     const settings = home.prepare(sandbox !== undefined, this.identity);
-    const launch: Launch = { program, args, cwd, env, cleanUp: home.shareLogin() };
+    const launch: Launch = { program, args, cwd, env, nodeHome: this.options.nodeHome, cleanUp: home.shareLogin() };
     const started = { ...launch };
     if (request.linger) Object.assign(started, lingering(request.linger, [program, ...args]));
     else if (hidden.length > 0 && request.autoloads?.ownIndex) {

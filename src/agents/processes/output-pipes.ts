@@ -2,7 +2,6 @@
 import { execFile } from 'node:child_process';
 import { closeSync, constants, mkdtempSync, openSync, rmSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { promisify } from 'node:util';
@@ -13,8 +12,11 @@ export interface Output {
 }
 
 /** `start` must hand the two descriptors to its process before it returns. */
-export async function withOutputPipes<T>(start: (descriptors: number[], output: Output) => Promise<T>): Promise<T> {
-  const directory = mkdtempSync(join(tmpdir(), 'a2a-mesh-'));
+export async function withOutputPipes<T>(
+  nodeHome: string,
+  start: (descriptors: number[], output: Output) => Promise<T>,
+): Promise<T> {
+  const directory = mkdtempSync(join(nodeHome, 'pipes-'));
   const descriptors: number[] = [];
   const open = (name: string): Readable => {
     const fd = openSync(join(directory, name), constants.O_RDONLY | constants.O_NONBLOCK);

@@ -39,6 +39,7 @@ export class Pool {
       preset?.command,
       launch.env,
       launch.mounts,
+      this.launcher.settings,
     ]);
     if (current && this.#recipes.get(current) !== recipe) {
       if (current.idle) void current.end();

@@ -2,13 +2,13 @@
 import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { messageOf } from '../../base/errors.ts';
+import { MeshError, messageOf } from '../../base/errors.ts';
 import { findProgram } from '../../config/program.ts';
 import { type Enclosure, sandboxRules } from '../../policy/sandbox-rules.ts';
 import type { Child } from './child.ts';
 import { type Launch, startUnderBubblewrap, startUnderSeatbelt } from './start-process.ts';
 
-const TRIAL_MS = 20_000;
+const TRIAL_MS = 60_000;
 const TRIAL = 'echo > allowed; (echo > ../escaped) 2>&-; (read -r line < ../secret) 2>&- && echo > leaked; exit 0';
 
 export interface Sandbox {
@@ -24,16 +24,19 @@ async function faultOf(sandbox: Sandbox, nodeHome: string, userHome: string): Pr
     writeFileSync(join(directory, 'secret'), 'secret\n');
     const nothingElse = { readable: [], allowedRoots: [], programs: [], mounts: [] };
     const rules = sandboxRules({ trust: 'sandboxed', userHome, secrets: [nodeHome], writable: [cwd], ...nothingElse });
-    const launch = { program: '/bin/sh', args: ['-c', TRIAL], cwd, env: {}, cleanUp: () => {} };
+    const launch = { program: '/bin/sh', args: ['-c', TRIAL], cwd, env: {}, nodeHome, cleanUp: () => {} };
     const child = await sandbox.start({ rules, gpu: false, nests: false }, launch);
-    const timer = setTimeout(() => child.kill(), TRIAL_MS);
+    let isLate = false;
+    const timer = setTimeout(() => {
+      isLate = true;
+      void child.kill();
+    }, TRIAL_MS);
     const [complaint, { code }] = await Promise.all([text(child.stderr), child.exited]);
     clearTimeout(timer);
+    if (isLate) throw new Error(`it took over ${TRIAL_MS / 1000} s`);
     if (code !== 0 || !existsSync(join(cwd, 'allowed'))) return complaint.trim() || 'it did not run the command';
     if (existsSync(join(cwd, 'leaked')) || existsSync(join(directory, 'escaped'))) return 'it confined nothing';
     return undefined;
-  } catch (error) {
-    return messageOf(error);
   } finally {
     rmSync(directory, { recursive: true, force: true });
   }
@@ -50,7 +53,13 @@ export async function findSandbox(nodeHome: string, userHome: string): Promise<S
   }
   const start = onMac ? startUnderSeatbelt : startUnderBubblewrap;
   const sandbox: Sandbox = { hasBindMounts: !onMac, start: (...given) => start(program, ...given) };
-  const fault = await faultOf(sandbox, nodeHome, userHome);
+  // A full disk or a starved machine says nothing of the sandbox, and is no reason to do without it.
+  const fault = await faultOf(sandbox, nodeHome, userHome).catch((error) => {
+    throw new MeshError(
+      'agent_failed',
+      `The sandbox could not be tried: ${messageOf(error)}. Fix that, and start again.`,
+    );
+  });
   if (!fault) return sandbox;
   const fix = onMac
     ? 'It cannot run inside another sandbox: start the node from a plain terminal.'

@@ -21,20 +21,43 @@ export interface Launch {
   args: string[];
   cwd: string;
   env: Environment;
+  nodeHome: string;
   /** Runs when the last process has gone. */
   cleanUp: () => void;
 }
 
-type Started = Leader & { pid: number; extraPipes: Duplex[] };
+type Started = Leader & { pid: number; extraPipes: Duplex[]; mark: string; cleanUp(): void };
 
-function startLeader({ program, args, cwd, env }: Omit<Launch, 'cleanUp'>, extra: 'pipe'[] = []): Promise<Started> {
-  return withOutputPipes((descriptors, output) => {
-    const leader = spawn(program, args, { cwd, env, stdio: ['pipe', ...descriptors, ...extra], detached: true });
-    const exited = new Promise<Exit>((resolve) => leader.once('exit', (code, signal) => resolve({ code, signal })));
-    return once(leader, 'spawn').then(() => {
-      const extraPipes = leader.stdio.slice(3) as Duplex[];
-      return { ...output, stdin: leader.stdin as Writable, exited, pid: leader.pid as number, extraPipes };
+/** Starts the first process, under a watchdog. */
+async function startLeader(
+  { program, args, cwd, env, nodeHome, cleanUp }: Launch,
+  extra: 'pipe'[] = [],
+): Promise<Started> {
+  const id = randomUUID();
+  const mark = `A2A_MESH_TREE=${id}`;
+  const watchdog = startWatchdog(mark);
+  return withOutputPipes(nodeHome, async (descriptors, output) => {
+    const leader = spawn(program, args, {
+      cwd,
+      env: { ...env, A2A_MESH_TREE: id },
+      stdio: ['pipe', ...descriptors, ...extra],
+      detached: true,
     });
+    const exited = new Promise<Exit>((resolve) => leader.once('exit', (code, signal) => resolve({ code, signal })));
+    await once(leader, 'spawn');
+    const pid = leader.pid as number;
+    watchdog.watch(pid);
+    return {
+      ...{ ...output, stdin: leader.stdin as Writable, extraPipes: leader.stdio.slice(3) as Duplex[] },
+      ...{ exited, pid, mark },
+      cleanUp(): void {
+        watchdog.dismiss();
+        cleanUp();
+      },
+    };
+  }).catch((error) => {
+    watchdog.dismiss();
+    throw error;
   });
 }
 
@@ -44,21 +67,9 @@ function withSignal(exit: Exit): Exit {
   return signal ? { ...exit, signal } : exit;
 }
 
-export async function startBare({ program, args, cwd, env, cleanUp }: Launch): Promise<Child> {
-  const id = randomUUID();
-  const mark = `A2A_MESH_TREE=${id}`;
-  const watchdog = startWatchdog(mark);
-  try {
-    const leader = await startLeader({ program, args, cwd, env: { ...env, A2A_MESH_TREE: id } });
-    watchdog.watch(leader.pid);
-    return new Child(leader, new ProcessTree(leader.pid, mark), () => {
-      watchdog.dismiss();
-      cleanUp();
-    });
-  } catch (error) {
-    watchdog.dismiss();
-    throw error;
-  }
+export async function startBare(launch: Launch): Promise<Child> {
+  const leader = await startLeader(launch);
+  return new Child(leader, new ProcessTree(leader.pid, leader.mark), leader.cleanUp);
 }
 
 export function startUnderSeatbelt(sandboxExec: string, enclosure: Enclosure, launch: Launch): Promise<Child> {
@@ -74,7 +85,7 @@ export async function startUnderBubblewrap(bwrap: string, enclosure: Enclosure, 
   // The agent's variables go through a pipe: `ps` would show them as arguments, and as bubblewrap's own environment
   // one such as LD_LIBRARY_PATH could load the agent's code outside the sandbox.
   const args = ['--args', '3', '--info-fd', '4', '--', launch.program, ...launch.args];
-  const leader = await startLeader({ program: bwrap, args, cwd: '/', env: {} }, ['pipe', 'pipe']);
+  const leader = await startLeader({ ...launch, program: bwrap, args, cwd: '/', env: {} }, ['pipe', 'pipe']);
   const tree = new ProcessTree(leader.pid);
   const [optionPipe, infoPipe] = leader.extraPipes as [Duplex, Duplex];
   // If bubblewrap gives up early, its exit and its stderr say why.
@@ -82,5 +93,5 @@ export async function startUnderBubblewrap(bwrap: string, enclosure: Enclosure, 
   // The namespace's first process outlives bubblewrap for a moment, and is the last in it to go.
   const first = /"child-pid": *(\d+)/.exec(await text(infoPipe))?.[1];
   if (first) tree.adopt(Number(first));
-  return new Child({ ...leader, exited: leader.exited.then(withSignal), supervisor: leader.pid }, tree, launch.cleanUp);
+  return new Child({ ...leader, exited: leader.exited.then(withSignal), supervisor: leader.pid }, tree, leader.cleanUp);
 }

@@ -1,5 +1,6 @@
-// Without a pid namespace nothing ends an agent when the node is killed outright. A waiting shell does: the kernel
-// closes its input when the node dies. It is not a second Node process, which would cost 40 MB for each agent.
+// When the node is killed outright, nothing ends an agent that has no pid namespace, or a bubblewrap that is still
+// setting one up. A waiting shell does: the kernel closes its input when the node dies. It is not a second Node
+// process, which would cost 40 MB for each agent.
 import { spawn } from 'node:child_process';
 
 const SCRIPT = String.raw`
