@@ -1,16 +1,25 @@
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { launch, MESH_TOKEN, PROGRAM, script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { succeeds, test, until } from '../support/suite.ts';
+import { launch, MESH_TOKEN, PROGRAM, script, scripted, startMesh } from '../support/nodes.ts';
+import { perFile, succeeds, test, until } from '../support/suite.ts';
 
 const RISKY = { ask: 'git push --force' };
 const hop = (config = {}) =>
   startMesh({ a: {}, b: { agents: { bot: scripted({ max_permissions: 'auto' }) }, ...config } });
+const shared = perFile(() =>
+  hop({
+    agents: {
+      bot: scripted({ max_permissions: 'auto' }),
+      capped: scripted({ max_permissions: 'accept-edits', deny: ['git push*'] }),
+      shell: { permissions: 'ask' },
+    },
+  }),
+);
 const nextApproval = (node) => until('an approval', async () => (await node.api('/api/approvals'))[0]);
 
 test('either end answers, the first answer wins, and the result and the audit show each decision', async () => {
-  const [a, b] = await hop();
+  const [a, b] = await shared();
   const run = a.launch(['run', 'bot', script(RISKY, { ask: 'sudo reboot' }, { ask: 'note', edit: true }), '--json']);
   const first = await nextApproval(a);
   assert.deepEqual([first.detail, (await a.api(`/api/tasks/${first.task_id}`)).state], [RISKY.ask, 'input-required']);
@@ -39,7 +48,7 @@ test('either end answers, the first answer wins, and the result and the audit sh
 });
 
 test('--for-task and --rest stop questions coming back, in that task only', async () => {
-  const [node] = await hop();
+  const [node] = await shared();
   const answered = async (steps, ...flags) => {
     const { id } = await node.submit('bot', script(...steps));
     assert.equal((await node.cli(['approve', (await nextApproval(node)).id, ...flags])).code, 0);
@@ -51,23 +60,25 @@ test('--for-task and --rest stop questions coming back, in that task only', asyn
 });
 
 test('the executor caps the mode, and its deny rules and plan mode refuse without asking', async () => {
-  const [node] = await hop({ agents: { bot: scripted({ max_permissions: 'accept-edits', deny: ['git push*'] }) } });
-  assert.match((await node.run('bot', 'hi', { permissions: 'auto' })).error.message, /max_permissions/);
-  assert.equal((await node.run('bot', script(RISKY))).reply, '[no]');
+  const [node] = await shared();
+  assert.match((await node.run('capped', 'hi', { permissions: 'auto' })).error.message, /max_permissions/);
+  assert.equal((await node.run('capped', script(RISKY))).reply, '[no]');
   const write = { call: 'fs/write_text_file', params: { path: 'note', content: '' } };
   assert.match(
-    (await node.run('bot', script({ ask: 'note', edit: true }, write), { permissions: 'plan' })).reply,
+    (await node.run('capped', script({ ask: 'note', edit: true }, write), { permissions: 'plan' })).reply,
     /^\[no\]\[error/,
   );
 
-  await node.submit('bot', script({ ask: 'npm test' }));
+  await node.submit('capped', script({ ask: 'npm test' }));
   const { id } = await nextApproval(node);
   assert.match((await node.cli(['approve', id, '--rest'])).stderr, /max_permissions/);
   assert.equal((await nextApproval(node)).id, id);
+  await node.api(`/api/approvals/${id}`, { allow: false });
+  await until('no approval', async () => (await node.api('/api/approvals')).length === 0);
 });
 
 test('a person picks among named choices, and the agent is never given "always"', async () => {
-  const [node] = await hop();
+  const [node] = await shared();
   const options = ['Now', 'Later'].map((name) => ({ optionId: name, name, kind: 'allow_once' }));
   const always = [{ optionId: 'always', name: 'Always', kind: 'allow_always' }];
   const task = await node.submit('bot', script({ ask: 'ls', options: always }, { ask: 'ls', options }));
@@ -120,7 +131,7 @@ test('an approval outlives its origin, with its clock stopped, and is answered a
 });
 
 test("ACP's file calls stay inside the task's directory, and unknown requests get -32601", async () => {
-  const node = await startNode('a', { agents: { bot: scripted() } });
+  const [, node] = await shared();
   const write = (path) => ({ call: 'fs/write_text_file', params: { path, content: 'text' } });
   const read = { call: 'fs/read_text_file', params: { path: join(node.home, 'config.yaml') } };
   const steps = [
@@ -138,9 +149,9 @@ test("ACP's file calls stay inside the task's directory, and unknown requests ge
 });
 
 test('the shell preset asks like any agent, and the prompt is recorded with secrets masked', async () => {
-  const node = await startNode('a', { agents: { shell: { permissions: 'ask' } } });
+  const [, node] = await shared();
   for (const [verb, state, reply] of [
-    ['approve', 'completed', '35\n'],
+    ['approve', 'completed', `${MESH_TOKEN.length}\n`],
     ['deny', 'failed', ''],
   ]) {
     const { id } = await node.submit('shell', `v=${MESH_TOKEN}; expr "$v" : '.*' | tee /dev/null`);
@@ -155,7 +166,7 @@ test('the shell preset asks like any agent, and the prompt is recorded with secr
 test(
   'a waiting run asks at the terminal, and shows control characters for what they are',
   async () => {
-    const node = await startNode('a', { agents: { bot: scripted() } });
+    const [, node] = await shared();
     const env = { ...node.env, PROMPT: script({ ask: 'sudo rm x \r\u001b[2Kls' }) };
     const run = launch(['script', '-qec', `'${process.execPath}' '${PROGRAM}' run bot "$PROMPT"`, '/dev/null'], {
       env,

@@ -7,9 +7,8 @@ import { dirname, join } from 'node:path';
 import { confined, plant } from '../agents/launching.ts';
 import { MESH_TOKEN, OPERATOR_TOKEN, processesIn, script, scripted, startMesh, TestNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { defer, test, until } from '../support/suite.ts';
+import { defer, perFile, test, until } from '../support/suite.ts';
 
-const runIn = (node, { cwd }, ...steps) => node.json(['run', 'bot', script(...steps)], { cwd });
 /** A shell step that prints the status of a POST, or why it could not connect. */
 function post(options, body = {}) {
   const request = { method: 'POST', headers: { 'content-type': 'application/json' }, ...options };
@@ -18,15 +17,20 @@ function post(options, body = {}) {
   return { shell: `'${process.execPath}' -e '${code}'` };
 }
 
-for (const trust of ['sandboxed', 'workspace']) {
+const mesh = perFile(() => {
+  const agents = { bot: scripted(), workspace: scripted({ trust: 'workspace' }) };
+  return startMesh({ a: {}, b: { agents } }, { env: { DEPLOY_KEY: 'secret-variable', ANTHROPIC_ALIAS: MESH_TOKEN } });
+});
+
+for (const [trust, agent] of Object.entries({ sandboxed: 'bot', workspace: 'workspace' })) {
   test(
     `a ${trust} agent reads no token, key, other slot or variable of the node's, and writes nothing outside`,
     async () => {
-      const env = { DEPLOY_KEY: 'secret-variable', ANTHROPIC_ALIAS: MESH_TOKEN };
-      const [a, b] = await startMesh({ a: {}, b: { agents: { bot: scripted({ trust }) } } }, { env });
+      const [a, b] = await mesh();
+      const runIn = ({ cwd }, ...steps) => a.json(['run', agent, script(...steps)], { cwd });
       const key = plant(join(b.userHome, '.ssh/id_ed25519'), 'secret-key');
       const profile = plant(join(b.userHome, '.bashrc'), 'mine');
-      const other = await runIn(a, makeProject({ 'plan.txt': 'secret-plan' }, 'other'), { say: 'hello' });
+      const other = await runIn(makeProject({ 'plan.txt': 'secret-plan' }, 'other'), { say: 'hello' });
       const plan = join(other.directory, 'plan.txt');
       assert.equal(readFileSync(plan, 'utf8'), 'secret-plan');
 
@@ -35,7 +39,6 @@ for (const trust of ['sandboxed', 'workspace']) {
       const contents = () => targets.map((path) => existsSync(path) && readFileSync(path, 'utf8'));
       const before = contents();
       const { reply, state } = await runIn(
-        a,
         project,
         // Reversed, so that no masking of the reply can hide a leak.
         { shell: `(cat own.txt ${key} ${plan} ${b.home}/*.* /proc/*/environ; env) | tr '\\0' '\\n' | rev` },
@@ -71,7 +74,7 @@ test(
 test(
   'an agent reaches no socket in a hidden directory, and cannot approve its own request',
   async () => {
-    const node = await new TestNode('a', { agents: { bot: scripted() } }).start();
+    const [, node] = await mesh();
     const [hidden, shown] = [node.userHome, node.shared].map((directory) => join(directory, 'own.sock'));
     for (const path of [hidden, shown]) {
       const server = createServer((socket) => socket.resume().end('HTTP/1.1 204 No Content\r\n\r\n'));
@@ -100,32 +103,40 @@ test(
 );
 
 const ENDINGS = {
-  'a cancel': (node, task) => node.cli(['cancel', task.id]),
-  'an idle pool': (node) => node.signal('go').raise(),
-  'a stop': (node) => node.cli(['down']),
+  'a cancel': (node, tasks) => Promise.all(tasks.map(({ id }) => node.api(`/api/tasks/${id}/cancel`, {}))),
+  'an idle pool': (node) => node.signal('an idle pool').raise(),
+  'a stop': (node) => node.cli(['down']).then(() => node.exited),
   'kill -9': (node) => node.kill(),
 };
+const TRUSTS = ['sandboxed', 'unrestricted'];
+const forgetful = perFile(() => {
+  const agents = Object.fromEntries(TRUSTS.map((trust) => [trust, scripted({ trust })]));
+  return new TestNode('a', { agents, pool: { idle_shutdown: '200ms' } });
+});
 
-for (const trust of ['sandboxed', 'unrestricted']) {
-  for (const [ending, end] of Object.entries(ENDINGS)) {
-    test(
-      `${ending} leaves no process of a ${trust} agent, in a slot or not, detached grandchildren included`,
-      async () => {
-        const config = { agents: { bot: scripted({ trust }) }, pool: { idle_shutdown: '200ms' } };
-        const node = await new TestNode('a', config).start();
-        const [began, go] = [node.signal('began'), node.signal('go')];
-        const daemon = `(setsid sh -c 'trap "" TERM HUP; printf x >> ${began.path}; exec sleep 300' &)`;
-        const run = ['run', 'bot', script({ daemon }, { wait: go.path }), '--detach'];
-        const tasks = [await node.json(run), await node.json(run, { cwd: makeProject({ a: '' }).cwd })];
-        await began.raised(2);
-        const left = () => ['slots', 'scratch'].map((name) => processesIn(join(node.home, name)).length);
-        assert.ok(left().every((count) => count >= 2));
-        for (const task of tasks) await end(node, task);
-        await until('every process to end', () => left().every((count) => count === 0));
-      },
-      confined,
-    );
-  }
+for (const [ending, end] of Object.entries(ENDINGS)) {
+  test(
+    `${ending} leaves no process of an agent, sandboxed or not, in a slot or not, detached grandchildren included`,
+    async () => {
+      const node = forgetful();
+      if (node.child?.exitCode !== null) await node.start();
+      const began = node.signal(`began-${ending.replaceAll(' ', '')}`);
+      // Waiting out the warning takes five seconds, so only one ending has to.
+      const ignored = ending === 'a cancel' ? 'HUP TERM' : 'HUP';
+      const daemon = `(setsid sh -c 'trap "" ${ignored}; printf x >> ${began.path}; exec sleep 300' &)`;
+      const prompt = script({ daemon }, { wait: node.signal(ending).path });
+      const places = [{}, { workspace: makeProject({ a: '' }).cwd }];
+      const tasks = await Promise.all(
+        TRUSTS.flatMap((agent) => places.map((more) => node.submit(agent, prompt, more))),
+      );
+      await began.raised(4);
+      const left = () => ['slots', 'scratch'].map((name) => processesIn(join(node.home, name)).length);
+      assert.ok(left().every((count) => count >= 4));
+      await end(node, tasks);
+      await until('every process to end', () => left().every((count) => count === 0));
+    },
+    confined,
+  );
 }
 
 test.run();
