@@ -1,6 +1,6 @@
 // Finds every process that descends from an agent, however it has detached itself.
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
 interface Process {
   pid: number;
@@ -21,6 +21,8 @@ export interface Activity {
 }
 
 const HAS_PROC = process.platform === 'linux';
+/** A kernel may be built without these lists. */
+const LISTS_CHILDREN = existsSync(`/proc/self/task/${process.pid}/children`);
 
 /** A process may end between being listed and being read. */
 function unlessGone<T>(read: () => T): T | undefined {
@@ -33,8 +35,20 @@ function unlessGone<T>(read: () => T): T | undefined {
 
 const readProc = (path: string): string => unlessGone(() => readFileSync(`/proc/${path}`, 'utf8')) ?? '';
 
-function listFromProc(): Process[] {
-  return readdirSync('/proc').flatMap((name) => {
+const threadsOf = (pid: number | string): string[] => unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? [];
+
+/** The names in /proc of `roots` and all below them, found without reading every process on the machine. */
+function namesBelow(roots: number[]): string[] {
+  const names = new Set(roots.map(String));
+  for (const name of names) {
+    const children = threadsOf(name).map((thread) => readProc(`${name}/task/${thread}/children`));
+    for (const child of children.join(' ').match(/\d+/g) ?? []) names.add(child);
+  }
+  return [...names];
+}
+
+function listFromProc(names: string[]): Process[] {
+  return names.flatMap((name) => {
     const stat = /^\d/.test(name) ? readProc(`${name}/stat`) : '';
     // The name, in brackets, may hold anything.
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
@@ -69,8 +83,9 @@ function listFromPs(): (Process & Activity)[] {
 export function activityOf(pids: number[]): Activity[] {
   if (!HAS_PROC) return listFromPs().filter(({ pid }) => pids.includes(pid));
   return pids.map((pid) => {
-    const threads = unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? [];
-    const status = threads.map((thread) => readProc(`${pid}/task/${thread}/status`)).join('');
+    const status = threadsOf(pid)
+      .map((thread) => readProc(`${pid}/task/${thread}/status`))
+      .join('');
     const values = (pattern: RegExp): string[] => [...status.matchAll(pattern)].map(([, value = '']) => value);
     return { states: values(/^State:\s+(.)/gm).join(''), work: values(/^\w+_ctxt_switches:\s+(\d+)/gm).join() };
   });
@@ -121,7 +136,7 @@ export class ProcessTree {
 
   /** The living members, each parent before its children. */
   list(): Process[] {
-    const all: Process[] = HAS_PROC ? listFromProc() : listFromPs();
+    const all: Process[] = HAS_PROC ? listFromProc(this.#candidates()) : listFromPs();
     const children = new Map<number, Process[]>();
     for (const each of all) children.get(each.parent)?.push(each) ?? children.set(each.parent, [each]);
     const members = new Set(all.filter((each) => this.#isKnown(each) || this.#isMarked(each)));
@@ -133,6 +148,10 @@ export class ProcessTree {
     }
     this.#known = new Map([...members].map(({ pid, started }) => [pid, started]));
     return [...members];
+  }
+
+  #candidates(): string[] {
+    return this.mark === undefined && LISTS_CHILDREN ? namesBelow([...this.#known.keys()]) : readdirSync('/proc');
   }
 
   #isKnown({ pid, started, group }: Process): boolean {
