@@ -90,7 +90,7 @@ function startDeadline(execution: Execution, { agent }: Place): NodeJS.Timeout {
 export async function takeTurn(execution: Execution, place: Place, parts: TurnParts): Promise<void> {
   const { task, control, report } = execution;
   const { agent, site, warm, cwd } = place;
-  const { launcher, access, secrets, config } = parts;
+  const { launcher, pool, access, secrets, config } = parts;
   const prompt = task.prompt();
   const output = new Output(task, config.limits.task_output, (error) =>
     execution.stop(error, 'the output was too large'),
@@ -114,8 +114,7 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
   });
   execution.desk = desk;
   task.append({ type: 'started', prompt: secrets.mask(prompt), permissions: scope.mode, directory: cwd });
-  // From here a crash fails the task. Without this wait it could be run twice.
-  await task.durable();
+  const committed = task.durable();
 
   const tools = access.forTurn({
     task,
@@ -134,20 +133,19 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
   };
   // An agent above this task holds a process while it waits, so this one must not wait for room.
   const isAwaited = Boolean(task.spec.lineage?.holders.length);
+  const onFullPool = (): void =>
+    output.event({ type: 'notice', text: 'Waiting for a free process (pool.max_processes).' });
   const turn: Turn = {
     limits: config.limits,
-    ...{ agent, site, warm, cwd, task, prompt, output, desk, control, report, secrets, tools },
+    ...{ agent, site, warm, cwd, task, prompt, output, desk, control, report, secrets, tools, committed },
     session: task.facts.session,
-    spawn: (what, signal) =>
-      parts.pool.spawn({ ...launch, ...what }, signal, isAwaited, () =>
-        output.event({ type: 'notice', text: 'Waiting for a free process (pool.max_processes).' }),
-      ),
+    spawn: (what, signal) => committed.then(() => pool.spawn({ ...launch, ...what }, signal, isAwaited, onFullPool)),
   };
   const deadline = startDeadline(execution, place);
   try {
     control.signal.throwIfAborted();
     await runSetup(turn, (args) =>
-      parts.pool.spawn({ ...launch, command: 'sh', args, cwd: site.root }, control.signal, true),
+      committed.then(() => pool.spawn({ ...launch, command: 'sh', args, cwd: site.root }, control.signal, true)),
     );
     await withAttachments(turn, scope.agentHome, agent.mode === 'command' ? runCommand : runPrompt);
     control.signal.throwIfAborted();

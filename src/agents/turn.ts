@@ -16,6 +16,8 @@ export interface Turn {
   task: Task;
   agent: AgentConfig;
   prompt: string;
+  /** The task's start is on disk. Whatever does its work waits for that, or a crash could make it run twice. */
+  committed: Promise<void>;
   site: Site;
   cwd: string;
   /** The conversation's ACP session so far. */

@@ -1,11 +1,12 @@
 import { EventEmitter, setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { JSONRPCClient, type JSONRPCErrorException, type JSONRPCRequest, type JSONRPCResponse } from 'json-rpc-2.0';
+import type { JSONRPCRequest, JSONRPCResponse } from 'json-rpc-2.0';
 import type { WebSocket } from 'ws';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
+import { Calls, type Reply } from '../net/calls.ts';
 import { isLoopback } from '../net/ip.ts';
 import { remoteError } from './links/failure.ts';
 import { errorResponse, type Services } from './links/services.ts';
@@ -16,6 +17,15 @@ const LARGEST_MESSAGE = 256 * 2 ** 20;
 export const WEBSOCKET_OPTIONS = { maxPayload: LARGEST_MESSAGE, perMessageDeflate: false, skipUTF8Validation: true };
 
 const envelope = z.object({ jsonrpc: z.literal('2.0'), id: z.number().optional(), method: z.string().optional() });
+const refusal = z
+  .object({ data: z.unknown(), message: z.unknown() })
+  .transform(({ data, message }) => parse(remoteError, { code: data, message }));
+
+function textOf(message: object): string {
+  const text = JSON.stringify(message);
+  if (text.length * 3 <= LARGEST_MESSAGE || Buffer.byteLength(text) <= LARGEST_MESSAGE) return text;
+  throw new MeshError('too_large', `One message between nodes holds ${LARGEST_MESSAGE} bytes at most. Send less.`);
+}
 
 /** What both ends know of a link, so that both choose the same one of two. */
 export interface LinkTerms {
@@ -35,7 +45,10 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
   readonly localHost: string | undefined;
   readonly overLoopback: boolean;
   readonly #closing = new AbortController();
-  readonly #client = new JSONRPCClient((request) => this.#sendJson(request));
+  readonly #calls = new Calls(
+    (request) => this.#send(textOf(request)),
+    (error) => parse(refusal, error),
+  );
   readonly #streams: Streams;
   #corked = false;
 
@@ -66,18 +79,12 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
     return this.#closing.signal;
   }
 
-  async request(method: string, params: object): Promise<unknown> {
-    this.closed.throwIfAborted();
-    try {
-      return await this.#client.request(method, params);
-    } catch (error) {
-      const { data: code, message } = error as JSONRPCErrorException;
-      throw code === undefined && this.closed.aborted ? this.closed.reason : parse(remoteError, { code, message });
-    }
+  request(method: string, params: object): Promise<unknown> {
+    return this.#calls.request(method, params);
   }
 
   notify(method: string, params: object): void {
-    this.#sendJson({ jsonrpc: '2.0', method, params });
+    this.#send(textOf({ jsonrpc: '2.0', method, params }));
   }
 
   open(name: string, params: object): Duplex {
@@ -92,7 +99,7 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
     this.#uncork();
     this.websocket.terminate();
     this.emit('close', reason);
-    this.#client.rejectAllPendingRequests(error.message);
+    this.#calls.end(error);
     this.#streams.close(error);
   }
 
@@ -107,30 +114,21 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
   }
 
   #receiveJson(message: unknown): void {
-    if (parse(envelope, message).method === undefined) this.#client.receive(message as JSONRPCResponse);
+    if (parse(envelope, message).method === undefined) this.#calls.receive(message as Reply);
     else {
       this.services.calls.receive(message as JSONRPCRequest, this).then(
-        (response) => response && this.#sendJson(response),
+        (response) => response && this.#reply(response),
         (error) => this.close(messageOf(error)),
       );
     }
   }
 
-  /** A message that cannot be sent fails its own call, and leaves the link alone. */
-  #sendJson(message: JSONRPCRequest | JSONRPCResponse): void {
+  /** A reply that cannot be sent fails its own call, and leaves the link alone. */
+  #reply(response: JSONRPCResponse): void {
     try {
-      const text = JSON.stringify(message);
-      if (text.length * 3 > LARGEST_MESSAGE && Buffer.byteLength(text) > LARGEST_MESSAGE) {
-        throw new MeshError(
-          'too_large',
-          `One message between nodes holds ${LARGEST_MESSAGE} bytes at most. Send less.`,
-        );
-      }
-      this.#send(text);
+      this.#send(textOf(response));
     } catch (error) {
-      const response = errorResponse(message.id ?? null, error);
-      if ('method' in message) this.#client.receive(response);
-      else this.#send(JSON.stringify(response));
+      this.#send(textOf(errorResponse(response.id, error)));
     }
   }
 

@@ -143,6 +143,14 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     return this.#roster.members.map((member) => describePeer(member, this.#roster, this.#links));
   }
 
+  isUp(key: string): boolean {
+    return this.#links.isUp(key);
+  }
+
+  nameOf(key: string): string {
+    return this.#roster.nameOf(key);
+  }
+
   isMember(key: string): boolean {
     return this.#roster.isMember(key);
   }

@@ -137,8 +137,7 @@ export class RemoteRunner implements Runner {
   }
 
   #showLink(task: Task): void {
-    const isUp = this.mesh.peers().some((peer) => peer.key === task.record.executor && peer.healthy);
-    task.waitFor(isUp ? undefined : `${task.facts.executorName} to come back`);
+    task.waitFor(this.mesh.isUp(task.record.executor) ? undefined : `${task.facts.executorName} to come back`);
   }
 
   #check(task: Task, entry: Entry): void {

@@ -18,10 +18,7 @@ const LINGER_MS = 25;
 
 /** The executor's side of the link: it takes peers' tasks and serves their logs. Every call is safe to repeat. */
 export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, trees: ExecutorTrees): void {
-  const peerOf = (key: string): { key: string; name: string } => ({
-    key,
-    name: mesh.peers().find((peer) => peer.key === key)?.name ?? key.slice(0, 8),
-  });
+  const peerOf = (key: string): { key: string; name: string } => ({ key, name: mesh.nameOf(key) });
   const taskOf = (origin: string, id: string): Task => {
     const task = journal.find(id);
     if (task?.record.origin === origin && task.runsHere) return task;
@@ -91,7 +88,7 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
 
 export function originsOn(mesh: Mesh): Origins {
   return {
-    isUp: (key) => mesh.peers().some((peer) => peer.key === key && peer.healthy),
+    isUp: (key) => mesh.isUp(key),
     whenUp: (key, signal) => mesh.whenUp(key, signal),
     fetchSnapshot: (task, request): Promise<Readable> =>
       mesh.open(task.record.origin, 'task.snapshot', { id: task.id, request }),

@@ -1,9 +1,9 @@
-import { randomUUID } from 'node:crypto';
 import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf } from '../base/errors.ts';
 import type { Log } from '../base/log.ts';
 import { Absence } from './absence.ts';
 import type { Changes } from './changes.ts';
+import { newTaskId } from './ids.ts';
 import type { Journal } from './journal.ts';
 import { place } from './placement.ts';
 import type { Offer, Runner } from './runner.ts';
@@ -148,7 +148,7 @@ export class Dispatch {
   }
 
   async #supersede(task: Task, offer: Offer): Promise<void> {
-    const id = randomUUID();
+    const id = newTaskId();
     await this.parts.changes.share(task, id);
     if (task.finished || task.facts.cancelRequested) return;
     const facts = { ...task.facts, executorName: offer.node, changes: undefined };

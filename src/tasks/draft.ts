@@ -1,5 +1,4 @@
 // Turns a request into a task: which conversation it belongs to, which node gets it, and which files go along.
-import { randomUUID } from 'node:crypto';
 import { MeshError } from '../base/errors.ts';
 import type { ProjectConfig } from '../config/schema.ts';
 import type { Manifest } from '../workspace/manifest.ts';
@@ -7,6 +6,7 @@ import type { GivenFile } from './attachment.ts';
 import type { Changes } from './changes.ts';
 import type { Dispatch } from './dispatch.ts';
 import type { Facts } from './facts.ts';
+import { newContextId, newTaskId } from './ids.ts';
 import type { Journal, NewTask } from './journal.ts';
 import { matching, place, unknownAddress } from './placement.ts';
 import type { Offer } from './runner.ts';
@@ -55,12 +55,6 @@ interface Luggage {
   root: string;
   name: string;
   pack(ids: Ids, previous: Task | undefined): Promise<{ manifest?: Manifest; facts?: Partial<Facts> }>;
-}
-
-/** Starts with the time, so that the index of contexts grows at one end. */
-function newContextId(): string {
-  const time = Date.now().toString(16).padStart(12, '0');
-  return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
 }
 
 function cannotContinue({ spec, facts, askedHere, state, address }: Task, door: string): MeshError {
@@ -125,7 +119,7 @@ export async function draftTask(request: TaskRequest, parts: DraftParts): Promis
   }
 
   const context = continues?.spec.context ?? request.context;
-  const ids = { id: randomUUID(), context: context ?? newContextId(), door };
+  const ids = { id: newTaskId(), context: context ?? newContextId(), door };
   const previous = context === undefined ? undefined : previousOf(ids, request.address, parts);
   if (continues && !previous) throw cannotContinue(continues, door);
   const address = previous || pipeline ? undefined : (request.address ?? defaultAddress(parts));

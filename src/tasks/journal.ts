@@ -103,9 +103,9 @@ export class Journal {
   }
 
   /** A context's tasks from one origin and door, the latest first. */
-  *conversation(origin: string, { context, door }: Pick<TaskSpec, 'context' | 'door'>): Generator<Task> {
-    const before = (row: number): Task | undefined =>
-      this.#first('context = ? AND origin = ? AND row < ? ORDER BY row DESC', context, origin, row);
+  *conversation(origin: string, { context, door }: Pick<TaskSpec, 'context' | 'door'>, except?: Task): Generator<Task> {
+    const where = 'context = ? AND row < ? AND row != ? AND origin = ? ORDER BY row DESC';
+    const before = (row: number): Task | undefined => this.#first(where, context, row, except?.record.row ?? 0, origin);
     for (let task = before(Number.MAX_SAFE_INTEGER); task; task = before(task.record.row)) {
       if (task.spec.door === door) yield task;
     }

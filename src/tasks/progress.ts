@@ -28,48 +28,25 @@ const MOST_DENIALS_LISTED = 100;
 const MOST_NOTICES_LISTED = 10;
 
 export function noProgress(at: number): Progress {
-  // Every key is there from the start: V8 copies an object 40 times faster when the copy gains none.
-  return {
-    seq: 0,
-    at,
-    started: undefined,
-    replyLength: 0,
-    approvals: [],
-    denied: [],
-    notices: [],
-    files: [],
-    ending: undefined,
-  };
+  return { seq: 0, at, replyLength: 0, approvals: [], denied: [], notices: [], files: [] };
 }
 
 export function fold(before: Progress, entry: Entry): Progress {
-  const progress = { ...before, seq: entry.seq, at: entry.at };
-  switch (entry.type) {
-    case 'started':
-      return { ...progress, started: { at: entry.at, permissions: entry.permissions, directory: entry.directory } };
-    case 'text':
-      return { ...progress, replyLength: before.replyLength + entry.text.length };
-    case 'file':
-      return { ...progress, files: [...before.files, entry.seq] };
-    case 'notice':
-      return { ...progress, notices: [...before.notices, entry.text].slice(-MOST_NOTICES_LISTED) };
-    case 'approval':
-      return { ...progress, approvals: [...before.approvals, entry.approval] };
-    case 'decision': {
-      const listed = !entry.allowed && before.denied.length < MOST_DENIALS_LISTED;
-      return {
-        ...progress,
-        approvals: before.approvals.filter(({ id }) => id !== entry.approval),
-        denied: listed ? [...before.denied, { title: entry.title, reason: entry.reason }] : before.denied,
-      };
-    }
-    case 'ended': {
-      const { type, seq, at, ...ending } = entry;
-      return { ...progress, approvals: [], ending };
-    }
-    default:
-      return progress;
+  let { started, replyLength, approvals, denied, notices, files, ending } = before;
+  if (entry.type === 'started') started = { at: entry.at, permissions: entry.permissions, directory: entry.directory };
+  else if (entry.type === 'text') replyLength += entry.text.length;
+  else if (entry.type === 'file') files = [...files, entry.seq];
+  else if (entry.type === 'notice') notices = [...notices, entry.text].slice(-MOST_NOTICES_LISTED);
+  else if (entry.type === 'approval') approvals = [...approvals, entry.approval];
+  else if (entry.type === 'decision') {
+    approvals = approvals.filter(({ id }) => id !== entry.approval);
+    if (!entry.allowed && denied.length < MOST_DENIALS_LISTED)
+      denied = [...denied, { title: entry.title, reason: entry.reason }];
+  } else if (entry.type === 'ended') {
+    const { type, seq, at, ...rest } = entry;
+    [approvals, ending] = [[], rest];
   }
+  return { seq: entry.seq, at: entry.at, started, replyLength, approvals, denied, notices, files, ending };
 }
 
 /** The state that is shown: the origin's own facts come first, then the log. */

@@ -14,10 +14,11 @@ test("however an agent's bytes are cut, its messages arrive whole and in order, 
   });
   const property = fc.asyncProperty(fc.array(line), fc.integer({ min: 1, max: 40 }), async (lines, step) => {
     const stdout = new PassThrough();
+    const received = [];
     const { readable } = acpStream(
       { stdin: new PassThrough(), stdout },
       { agent_frame: 1e6, nesting: 100 },
-      assert.fail,
+      { onReply: ({ result }) => received.push(result) },
     );
     const bytes = Buffer.from(
       lines
@@ -26,8 +27,7 @@ test("however an agent's bytes are cut, its messages arrive whole and in order, 
     );
     for (let at = 0; at < bytes.length; at += step) stdout.write(bytes.subarray(at, at + step));
     stdout.end();
-    const received = [];
-    for await (const { result } of readable) received.push(result);
+    assert.ok((await readable.getReader().read()).done);
     assert.deepEqual(
       received,
       lines.filter(({ noise }) => !noise).map(({ text }) => text),

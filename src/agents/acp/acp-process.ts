@@ -1,10 +1,12 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import * as acp from '@agentclientprotocol/sdk';
-import { MeshError, messageOf } from '../../base/errors.ts';
+import * as z from 'zod';
+import { MeshError } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
 import type { AgentConfig } from '../../config/agents.ts';
 import type { VendorMethod } from '../../config/presets.ts';
 import type { Limits } from '../../config/schema.ts';
+import { Calls } from '../../net/calls.ts';
 import type { Child } from '../processes/child.ts';
 import { describeExit, Tail } from '../processes/exit.ts';
 import { acpStream } from './acp-stream.ts';
@@ -17,6 +19,7 @@ export interface Listener {
   writeFile(request: acp.WriteTextFileRequest): Promise<void>;
 }
 
+const refusal = z.object({ code: z.number().optional(), message: z.string(), data: z.unknown().optional() });
 const AUTH_REQUIRED = -32000;
 // After its output closes, an agent has this long to exit with a status of its own.
 const EXIT_GRACE_MS = 1000;
@@ -27,7 +30,7 @@ export class AcpProcess {
   capabilities: acp.AgentCapabilities = {};
   readonly #connection: acp.ClientConnection;
   readonly #stderr = new Tail();
-  readonly #ended: Promise<MeshError>;
+  readonly #calls: Calls;
 
   constructor(
     readonly agent: AgentConfig,
@@ -39,13 +42,15 @@ export class AcpProcess {
       const { sessionId = '', update } = (params ?? {}) as Partial<acp.SessionNotification>;
       this.listeners.get(sessionId)?.update(update);
     };
+    const stream = acpStream(child, limits, { onUpdate, onReply: (reply) => this.#calls.receive(reply) });
+    this.#calls = new Calls(stream.send, (error) => this.#explainRefusal(error));
     this.#connection = acp
       .client({ name: 'a2a-mesh' })
       .onRequest('session/request_permission', ({ params, signal }) => this.#listener(params).permit(params, signal))
       .onRequest('fs/read_text_file', ({ params }) => this.#listener(params).readFile(params))
       .onRequest('fs/write_text_file', ({ params }) => this.#listener(params).writeFile(params))
-      .connect(acpStream(child, limits, onUpdate));
-    this.#ended = this.#connection.closed.then(() => this.#explainEnd());
+      .connect(stream);
+    void this.#connection.closed.then(() => this.#calls.end(this.#explainEnd()));
   }
 
   get alive(): boolean {
@@ -72,12 +77,8 @@ export class AcpProcess {
   ): Promise<acp.AgentRequestResponsesByMethod[Method]>;
   request(method: 'session/set_model', params: { sessionId: string; modelId: string }): Promise<unknown>;
   request(method: VendorMethod, params: object): Promise<unknown>;
-  async request(method: string, params: unknown): Promise<unknown> {
-    try {
-      return await this.#connection.agent.request(method, params);
-    } catch (error) {
-      throw error instanceof acp.RequestError || this.alive ? this.#explainRefusal(error) : await this.#ended;
-    }
+  request(method: string, params: unknown): Promise<unknown> {
+    return this.#calls.request(method, params);
   }
 
   cancel(sessionId: string): void {
@@ -92,11 +93,9 @@ export class AcpProcess {
 
   #explainRefusal(error: unknown): MeshError {
     const { name, preset } = this.agent;
-    const data = error instanceof acp.RequestError && error.data ? ` ${JSON.stringify(error.data)}` : '';
-    const said = `${messageOf(error)}${data}`.slice(0, 2000);
-    if (!(error instanceof acp.RequestError && error.code === AUTH_REQUIRED)) {
-      return new MeshError('agent_failed', `${name} reported an error: ${said}`);
-    }
+    const { code, message, data } = refusal.safeParse(error).data ?? { message: JSON.stringify(error) };
+    const said = (data ? `${message} ${JSON.stringify(data)}` : message).slice(0, 2000);
+    if (code !== AUTH_REQUIRED) return new MeshError('agent_failed', `${name} reported an error: ${said}`);
     const fix = preset?.loginHint ? `run \`${preset.loginHint}\`` : 'log in';
     return new MeshError(
       'agent_login',

@@ -2,6 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
 import { MeshError } from '../../base/errors.ts';
 import type { Limits } from '../../config/schema.ts';
+import type { Reply } from '../../net/calls.ts';
 import { nestsDeeperThan } from '../../net/http.ts';
 
 const [NEWLINE, OPEN_BRACE] = [0x0a, 0x7b];
@@ -18,14 +19,15 @@ function readMessage(line: Buffer): AnyMessage | undefined {
 }
 
 /**
- * An agent's stdio as a stream for the ACP SDK. Lines that are not protocol are skipped. Session updates go straight
- * to `onUpdate`: the SDK would spend a turn of the event loop on each, and a long reply has tens of thousands.
+ * An agent's stdio as a stream for the ACP SDK, which answers the agent's requests. Lines that are not protocol are
+ * skipped. What every task needs goes past the SDK, which spends a turn of the event loop on each message: our own
+ * requests leave by `send`, and their replies and the session updates go to `direct`.
  */
 export function acpStream(
   stdio: { stdin: Writable; stdout: Readable },
   limits: Pick<Limits, 'agent_frame' | 'nesting'>,
-  onUpdate: (params: unknown) => void,
-): Stream {
+  direct: { onUpdate(params: unknown): void; onReply(reply: Reply): void },
+): Stream & { send(message: object): void } {
   const { stdin, stdout } = stdio;
   const readable = new ReadableStream<AnyMessage>({
     start(controller): void {
@@ -48,8 +50,10 @@ export function acpStream(
             return refuse(`nested deeper than ${limits.nesting} levels (limits.nesting)`);
           }
           const message = readMessage(line);
-          if (message && 'method' in message && message.method === 'session/update') onUpdate(message.params);
-          else if (message) controller.enqueue(message);
+          if (!message) continue;
+          if (!('method' in message)) direct.onReply(message);
+          else if (message.method === 'session/update') direct.onUpdate(message.params);
+          else controller.enqueue(message);
         }
         if ((controller.desiredSize ?? 0) < -1000) stdout.pause();
       });
@@ -60,14 +64,14 @@ export function acpStream(
   });
   // A dead agent is reported by its exit, which says more than a broken pipe.
   stdin.on('error', () => undefined);
-  const writable = new WritableStream<AnyMessage>({
-    write(message): void {
-      if (!stdin.writableCorked) {
-        stdin.cork();
-        setImmediate(() => stdin.uncork());
-      }
-      stdin.write(`${JSON.stringify(message)}\n`);
-    },
-  });
-  return { readable, writable };
+  let unsent = '';
+  const flush = (): void => {
+    stdin.write(unsent);
+    unsent = '';
+  };
+  const send = (message: object): void => {
+    if (!unsent) setImmediate(flush);
+    unsent += `${JSON.stringify(message)}\n`;
+  };
+  return { readable, writable: new WritableStream({ write: send }), send };
 }

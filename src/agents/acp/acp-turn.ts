@@ -79,6 +79,7 @@ async function connect(turn: Turn): Promise<Running> {
 
 async function prompt(turn: Turn, process: AcpProcess, session: Session, files: PlacedFile[]): Promise<void> {
   const { task, agent, desk, control } = turn;
+  await turn.committed;
   control.signal.throwIfAborted();
   const text =
     (session.id === turn.session

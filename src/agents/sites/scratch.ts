@@ -1,35 +1,30 @@
-import { mkdirSync, rmdirSync } from 'node:fs';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import { pacer } from '../../workspace/disk.ts';
+import { mkdirSync } from 'node:fs';
+import { rmdir } from 'node:fs/promises';
 
-/** Conversations' scratch directories. A process that ends may leave thousands, so empty ones go a few at a time. */
+/** Conversations' scratch directories. Empty ones are removed off the event loop, since that can wait for the disk. */
 export class Scratch {
   readonly #unused = new Set<string>();
-  #isTidying = false;
+  #removing: { directory: string; done: Promise<void> } | undefined;
 
-  use(directory: string): void {
+  async use(directory: string): Promise<void> {
     this.#unused.delete(directory);
+    if (this.#removing?.directory === directory) await this.#removing.done;
     mkdirSync(directory, { recursive: true });
   }
 
   release(directory: string): void {
     this.#unused.add(directory);
-    if (!this.#isTidying) void this.#tidy();
+    if (!this.#removing) void this.#tidy();
   }
 
+  /** One at a time: a process that ends may leave thousands, and the database's syncs share these threads. */
   async #tidy(): Promise<void> {
-    this.#isTidying = true;
-    await nextTurn();
-    const pace = pacer();
     for (const directory of this.#unused) {
       this.#unused.delete(directory);
-      try {
-        rmdirSync(directory);
-      } catch {
-        // It holds the agent's files, which stay for as long as the task is kept.
-      }
-      await pace();
+      // One that holds the agent's files stays for as long as its task is kept.
+      this.#removing = { directory, done: rmdir(directory).catch(() => undefined) };
+      await this.#removing.done;
     }
-    this.#isTidying = false;
+    this.#removing = undefined;
   }
 }

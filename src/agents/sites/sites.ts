@@ -94,8 +94,8 @@ export class Sites {
   }
 
   *#conversation(task: Task): Generator<Task> {
-    for (const other of this.parts.journal.conversation(task.record.origin, task.spec)) {
-      if (other.id !== task.id && other.runsHere && other.spec.agent === task.spec.agent) yield other;
+    for (const other of this.parts.journal.conversation(task.record.origin, task.spec, task)) {
+      if (other.runsHere && other.spec.agent === task.spec.agent) yield other;
     }
   }
 
@@ -111,7 +111,7 @@ export class Sites {
       root,
       launch: { project: `shared${variant}`, readable: [], mounts: [], env: {} },
       async open(): Promise<string> {
-        if (!workingDirectory) directories.use(root);
+        if (!workingDirectory) await directories.use(root);
         else if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
           throw new MeshError(
             'bad_config',
