@@ -19,6 +19,8 @@ interface RouteBase {
   method: 'GET' | 'POST';
   path: string;
   plane: Plane;
+  /** When this is false of the path's `:name` segment, the request goes on to the next route. */
+  only?(param: string): boolean;
 }
 interface RequestRoute extends RouteBase {
   /** Its value is sent as JSON, unless it has begun the response itself. */
@@ -74,8 +76,10 @@ export class Router {
     for (const { route, pattern } of this.#table) {
       const match = route.method === method && pattern.exec(path);
       if (!match) continue;
+      const param = decodeSegment(match[1] ?? '');
+      if (route.only && !route.only(param)) continue;
       this.gate.admit(request, route.plane, route.path);
-      return { route, param: decodeSegment(match[1] ?? ''), query: new URLSearchParams(search) };
+      return { route, param, query: new URLSearchParams(search) };
     }
     this.gate.admit(request, 'public');
     throw new MeshError('not_found', `Nothing answers ${request.method} ${path.slice(0, 200)}.`);

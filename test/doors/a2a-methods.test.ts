@@ -43,7 +43,11 @@ test("a node's own cards are public, and a peer's agent is the same 401 as one t
   a.configure({ agents: { mine: undefined, added: scripted() } });
   await a.cli(['reload']);
   const { skills } = await (await get('')).json();
-  assert.deepEqual([skills.map(({ id }) => id), (await get('/agents/mine')).status], [['added'], 404]);
+  assert.deepEqual(
+    skills.map(({ id }) => id),
+    ['added'],
+  );
+  assert.deepEqual([(await get('/agents/added')).status, (await get('/agents/mine')).status], [200, 401]);
 });
 
 test('ListTasks filters and pages, with the last changed first', async () => {

@@ -42,13 +42,14 @@ test("each route refuses every other plane's credential, and none at all", async
   assert.deepEqual(open.map(({ path }) => path).sort(), [
     '/.well-known/agent-card.json',
     '/.well-known/agent.json',
-    '/agents/bot/.well-known/agent-card.json',
-    '/agents/bot/.well-known/agent.json',
+    '/agents/:address/.well-known/agent-card.json',
+    '/agents/:address/.well-known/agent.json',
     '/health',
     '/live',
     '/ready',
   ]);
-  for (const route of open) assert.equal(await statusOf(url, route, undefined), 200, route.path);
+  for (const { method, path } of open)
+    assert.equal(await statusOf(url, { method, path: path.replace(':address', 'bot') }, undefined), 200, path);
 
   const guarded = running.routes.filter((route) => route.plane !== 'public');
   assert.deepEqual(new Set(guarded.map(({ plane }) => plane)), new Set(['mesh', 'operator', 'invite', 'task']));

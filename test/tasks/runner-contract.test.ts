@@ -54,7 +54,7 @@ everywhere(
       ['sleepy', script({ hang: true }), 'timeout', /silent for 3 s/],
       ['bot', script({ crash: 'out of cheese' }), 'agent_crashed', /exited with code 7: out of cheese/],
       ['bot', script({ fail: 'the model is overloaded' }), 'agent_failed', /the model is overloaded/],
-      ['bot', script({ stop: 'max_tokens' }), 'agent_failed', /token limit/],
+      ['bot', script({ stop: 'max_tokens' }), 'token_limit', /token limit/],
       ['bot', script({ raw: 'x', times: 2_000_000 }, { hang: true }), 'too_large', /limits\.agent_frame/],
       ['bot', script(...Array(3).fill({ say: 'x', times: 900_000 })), 'too_large', /limits\.task_output/],
       ['bot', script({ hang: true }), 'timeout', /--timeout/, { timeout: '300ms' }],

@@ -1,5 +1,5 @@
 import { setTimeout as pause } from 'node:timers/promises';
-import { MeshError } from '../../base/errors.ts';
+import { type ErrorCode, MeshError } from '../../base/errors.ts';
 import { attachmentBlocks, type PlacedFile } from '../attachments.ts';
 import type { Running } from '../processes/warm.ts';
 import { findAutoloads, workspaceInstructions } from '../processes/workspace-settings.ts';
@@ -12,11 +12,11 @@ import type { Session } from './sessions.ts';
 // Real agents stop within 60 ms. The wait lets them save the conversation before their process is ended.
 const CANCEL_GRACE_MS = 1000;
 
-const CUT_SHORT: Record<string, string> = {
-  max_tokens: 'reached its token limit before it finished',
-  max_turn_requests: 'reached its limit of model calls before it finished',
-  refusal: 'refused to go on',
-  cancelled: 'stopped before it finished',
+const CUT_SHORT: Record<string, [ErrorCode, string]> = {
+  max_tokens: ['token_limit', 'reached its token limit before it finished'],
+  max_turn_requests: ['call_limit', 'reached its limit of model calls before it finished'],
+  refusal: ['agent_refused', 'refused to go on'],
+  cancelled: ['agent_failed', 'stopped before it finished'],
 };
 
 /** Sends the prompt to a warm ACP agent, in the conversation's session. */
@@ -104,8 +104,6 @@ async function prompt(turn: Turn, process: AcpProcess, session: Session, files: 
   if (reply?.stopReason === 'cancelled' && desk.lastDenial) {
     throw new MeshError('denied', `${agent.name} stopped when a request was refused: ${desk.lastDenial}.`);
   }
-  throw new MeshError(
-    'agent_failed',
-    `${agent.name} ${CUT_SHORT[reply?.stopReason] ?? 'stopped for no known reason'}.`,
-  );
+  const [code = 'agent_failed', why = 'stopped for no known reason'] = CUT_SHORT[reply?.stopReason] ?? [];
+  throw new MeshError(code, `${agent.name} ${why}.`);
 }

@@ -38,8 +38,8 @@ export function cardRoutes(service: TaskService, name: string): Route[] {
   const own = (): Offer[] => service.offers().filter((offer) => offer.local);
   return [
     ...routesUnder('', 'public', (base) => nodeProfile(name, base, own())),
-    ...own().flatMap(({ agent }) =>
-      routesUnder(`/agents/${encodeURIComponent(agent)}`, 'public', (base) => agentProfile(agent, base, own())),
+    ...routesUnder('/agents/:address', 'public', (base, { param }) => agentProfile(param, base, own())).map(
+      (route) => ({ ...route, only: (address: string) => own().some(({ agent }) => agent === address) }),
     ),
     ...routesUnder('/agents/:address', 'mesh', (base, { param }) => agentProfile(param, base, service.offers())),
   ];
