@@ -89,7 +89,8 @@ export class Execution {
     } finally {
       warm.release();
       site.release();
-      if (agent.mode === 'command') site.tidy?.();
+      // A session tidies when it closes.
+      if (task.facts.session === undefined) site.tidy?.();
     }
   }
 

@@ -25,12 +25,12 @@ export class Calls {
     });
   }
 
-  /** A reply that nobody waits for is dropped. */
-  receive({ id, result, error }: Reply): void {
+  /** False if no request was waiting for it. */
+  receive({ id, result, error }: Reply): boolean {
     const call = this.#waiting.get(id);
     if (error == null) call?.resolve(result);
     else call?.reject(this.explain(error));
-    this.#waiting.delete(id);
+    return this.#waiting.delete(id);
   }
 
   /** Fails every open and later request with `reason`, which may take a while to find out. */

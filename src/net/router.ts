@@ -1,5 +1,7 @@
 // The way in (listener, route table, gate) and the way out (guard).
+import { EventEmitter } from 'node:events';
 import { type IncomingMessage, type ServerResponse, STATUS_CODES } from 'node:http';
+import type { Socket } from 'node:net';
 import { unescape as decodeSegment } from 'node:querystring';
 import type { Duplex } from 'node:stream';
 import { failureOf, MeshError } from '../base/errors.ts';
@@ -32,7 +34,7 @@ interface UpgradeRoute extends RouteBase {
 export type Route = RequestRoute | UpgradeRoute;
 
 /** The one table of everything that the node answers. Nothing reaches a handler without passing the gate. */
-export class Router {
+export class Router extends EventEmitter<{ admitted: [socket: Socket] }> {
   readonly #table: { route: Route; pattern: RegExp }[];
 
   constructor(
@@ -40,6 +42,7 @@ export class Router {
     private readonly gate: Gate,
     private readonly log: Log,
   ) {
+    super();
     this.#table = routes.map((route) => {
       if (!PLANES.includes(route.plane)) throw new Error(`${route.method} ${route.path} has no access class`);
       return { route, pattern: new RegExp(`^${route.path.replaceAll('.', '\\.').replace(/:\w+/, '([^/]+)')}/?$`) };
@@ -79,6 +82,7 @@ export class Router {
       const param = decodeSegment(match[1] ?? '');
       if (route.only && !route.only(param)) continue;
       this.gate.admit(request, route.plane, route.path);
+      if (route.plane !== 'public') this.emit('admitted', request.socket);
       return { route, param, query: new URLSearchParams(search) };
     }
     this.gate.admit(request, 'public');

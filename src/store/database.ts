@@ -44,22 +44,24 @@ export class Database {
       this.#migrate();
       this.#wal = openSync(`${path}-wal`, 'r+');
     } catch (error) {
-      if (errnoOf(error) === 'SQLITE_BUSY') {
-        throw new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
-      }
-      throw new MeshError(
-        'damaged_state',
-        `Cannot open ${path}: ${messageOf(error)}. Restore it from a backup, or move it away to start with no tasks.`,
-      );
+      throw this.#explain(error);
     }
   }
 
   get<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
-    return this.#prepared(sql).get(values) as Row | undefined;
+    try {
+      return this.#prepared(sql).get(values) as Row | undefined;
+    } catch (error) {
+      throw this.#explain(error);
+    }
   }
 
   all<Row>(sql: string, ...values: SqlValue[]): Row[] {
-    return this.#prepared(sql).all(values) as Row[];
+    try {
+      return this.#prepared(sql).all(values) as Row[];
+    } catch (error) {
+      throw this.#explain(error);
+    }
   }
 
   /** Returns the id of the last row inserted. */
@@ -88,10 +90,11 @@ export class Database {
     return this.#next;
   }
 
-  /** For the last moment of the process. */
+  /** For the last moment of the process. It empties the log, so that a copy of the one file is a whole backup. */
   flush(): void {
     this.#commit();
     fdatasyncSync(this.#wal);
+    this.#execute('PRAGMA wal_checkpoint(TRUNCATE)');
   }
 
   #commit(): void {
@@ -99,16 +102,31 @@ export class Database {
     clearTimeout(this.#unhurried);
     this.#unhurried = undefined;
     this.#isSynced = false;
+    this.#execute('COMMIT');
+  }
+
+  #execute(sql: string): void {
     try {
-      this.#sqlite.exec('COMMIT');
+      this.#sqlite.exec(sql);
     } catch (error) {
       this.#fail(error);
     }
   }
 
   #fail(error: unknown): never {
-    const message = `Cannot write ${this.path}: ${messageOf(error)}. Check the disk's free space, then start the node.`;
-    return this.onFailure(new MeshError('damaged_state', message));
+    return this.onFailure(this.#explain(error));
+  }
+
+  #explain(error: unknown): MeshError {
+    if (error instanceof MeshError) return error;
+    const code = errnoOf(error) ?? '';
+    if (code === 'SQLITE_BUSY') {
+      return new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
+    }
+    const next = /^SQLITE_(CORRUPT|NOTADB)/.test(code)
+      ? 'Restore it from a backup, or move it and its -wal file away to start with no tasks'
+      : "Check the disk's free space and the file's permissions, then start the node";
+    return new MeshError('damaged_state', `Cannot use ${this.path}: ${messageOf(error)}. ${next}.`);
   }
 
   #prepared(sql: string): Sqlite.Statement<unknown[]> {
@@ -119,7 +137,8 @@ export class Database {
 
   #migrate(): void {
     const version = this.get<{ user_version: number }>('PRAGMA user_version')?.user_version ?? 0;
-    if (version > MIGRATIONS.length) throw new Error('a newer a2a-mesh wrote it');
+    if (version > MIGRATIONS.length)
+      throw new MeshError('damaged_state', `A newer a2a-mesh wrote ${this.path}. Upgrade a2a-mesh.`);
     const steps = MIGRATIONS.slice(version).join('');
     this.#sqlite.exec(`BEGIN EXCLUSIVE; ${steps} PRAGMA user_version=${MIGRATIONS.length}; COMMIT`);
   }

@@ -100,7 +100,7 @@ export class Sites {
   }
 
   #sharedSite({ spec }: Task, variant: string, workingDirectory: string | undefined, scratch: string): Site {
-    const [{ agent }, directories] = [spec, this.#scratch];
+    const [{ agent, id }, directories] = [spec, this.#scratch];
     const root = workingDirectory ?? join(this.parts.scratch, scratch);
     const boundary = workingDirectory ?? dirname(root);
     return {
@@ -111,7 +111,7 @@ export class Sites {
       root,
       launch: { project: `shared${variant}`, readable: [], mounts: [], env: {} },
       async open(): Promise<string> {
-        if (!workingDirectory) await directories.use(root);
+        if (!workingDirectory) await directories.use(root, id);
         else if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
           throw new MeshError(
             'bad_config',
@@ -121,7 +121,7 @@ export class Sites {
         return root;
       },
       close: async () => ({}),
-      tidy: workingDirectory ? undefined : () => directories.release(root),
+      tidy: workingDirectory ? undefined : () => directories.release(root, id),
       release: () => undefined,
     };
   }
