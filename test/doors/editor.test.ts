@@ -5,6 +5,7 @@ import { Readable, Writable } from 'node:stream';
 import { pathToFileURL } from 'node:url';
 import * as acp from '@agentclientprotocol/sdk';
 import { promptOf } from '../../src/doors/editor/prompt.ts';
+import { Session } from '../../src/doors/editor/session.ts';
 import { PROGRAM, script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { defer, tempDir, test, until } from '../support/suite.ts';
@@ -206,6 +207,16 @@ test('a turn outlives a restart of the node, and a cancel ends it while its exec
   await until('the wait to be shown', () => editor.updates.some(({ title }) => /Waiting for .*desktop/.test(title)));
   await editor.agent.notify('session/cancel', { sessionId: session });
   assert.equal(await waiting, 'cancelled');
+});
+
+test('a turn that is cancelled and then fails to start still answers that it was cancelled', async () => {
+  const told = [];
+  const submit = async () => {
+    session.cancel();
+    throw new Error('no node');
+  };
+  const session = new Session({ submit }, { directory: '/p', tell: (text) => told.push(text) });
+  assert.deepEqual([await session.prompt([{ type: 'text', text: 'hi' }]), told], ['cancelled', ['no node']]);
 });
 
 test('a closed editor only detaches, and a loaded session replays and goes on', async () => {

@@ -88,6 +88,30 @@ export function validRequests({ task, hook, cwd, toolsToken }) {
   ];
 }
 
+/** The same for `a2a-mesh acp`, as methods and their params. */
+export function validEditorCalls({ sessionId, cwd }) {
+  const prompt = [
+    { type: 'text', text: `See ${cwd}/a` },
+    { type: 'image', data: bytes, mimeType: 'image/png' },
+    { type: 'resource_link', name: 'a', uri: `file://${cwd}/a#L1` },
+    { type: 'resource', resource: { uri: `file://${cwd}/a`, text: 'a' } },
+    { type: 'resource', resource: { uri: 'file:///a.pdf', blob: bytes, mimeType: 'application/pdf' } },
+  ];
+  return [
+    { method: 'initialize', params: { protocolVersion: 1, clientCapabilities: { terminal: true } } },
+    { method: 'session/new', params: { cwd, mcpServers: [] } },
+    { method: 'session/prompt', params: { sessionId, prompt } },
+    { method: 'session/load', params: { sessionId: 'other', cwd, mcpServers: [] } },
+  ];
+}
+
+export const validToolCalls = [
+  { method: 'tools/call', params: { name: 'delegate', arguments: { agent: 'bot', prompt: 'hi', continue: '' } } },
+  { method: 'tools/call', params: { name: 'wait', arguments: { task: 'a', seconds: 0 }, _meta: { progressToken: 1 } } },
+  { method: 'tools/call', params: { name: 'cancel', arguments: { task: 'a' } } },
+  { method: 'tools/call', params: { name: 'tell', arguments: { agent: 'bot', text: 'hi' } } },
+];
+
 const LONG = 'x'.repeat(200_000);
 const ENDINGS = ['\0', '\ud800', '\udc00\n\u202e', '../x', '%', ' ', LONG];
 // None of these is a URL or an absolute path, so no spoilt request reaches beyond what the test set up.

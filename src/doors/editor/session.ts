@@ -30,7 +30,14 @@ export class Session {
   /** One turn at a time, so that each starts from a tree that has the edits of the last. */
   prompt(blocks: ContentBlock[]): Promise<StopReason> {
     const { signal } = this.#stop;
-    const turn = this.#turns.then(() => (signal.aborted ? 'cancelled' : this.#takeTurn(blocks, signal)));
+    const turn = this.#turns
+      .then(() => (signal.aborted ? 'cancelled' : this.#takeTurn(blocks, signal)))
+      .catch((error): StopReason => {
+        // ACP allows a cancelled turn no other answer.
+        if (!signal.aborted) throw error;
+        this.transcript.tell(messageOf(error));
+        return 'cancelled';
+      });
     this.#turns = turn.catch(() => undefined);
     return turn;
   }

@@ -15,7 +15,7 @@ export const placeSchema = z.strictObject({
   cwd: existingPath.optional(),
   /** A directory to take; true takes the git tree around `cwd`, if there is one. */
   workspace: z.union([z.boolean(), existingPath]).default(false),
-  include: z.array(z.string()).default([]),
+  include: z.array(z.string().min(1).max(4096)).default([]),
 });
 export type Place = z.input<typeof placeSchema>;
 
