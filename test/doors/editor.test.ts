@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { Readable, Writable } from 'node:stream';
-import { pathToFileURL } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import * as acp from '@agentclientprotocol/sdk';
 import { promptOf } from '../../src/doors/editor/prompt.ts';
 import { Session } from '../../src/doors/editor/session.ts';
@@ -114,6 +114,7 @@ test('only whole paths inside the project are rewritten, and embedded text is ke
       './a (./) /p/app2/a /p/app.old /x/p/app/a ./. ./a.md#L1:2 [file:///p/app/../b, which was not sent]\n',
       './a.md#L1:2, as it is in the editor:\n````\n```\n/p/app\n````',
     ].join('\n'),
+    files: [],
     leftOut: ['file:///p/app/../b'],
   });
   const siblings = '/p/appé/a /p/app+x/a /p/app@2';
@@ -122,6 +123,17 @@ test('only whole paths inside the project are rewritten, and embedded text is ke
   assert.deepEqual(linked('file:///p/c++%20(1)%20copy/a').leftOut, ['file:///p/c++%20(1)%20copy/a']);
   assert.equal(linked('file:///p/c++ (1)/100%.md').text, './100%.md');
   assert.equal(promptOf([{ type: 'text', text: '/p/c++ (1)/a' }], '/p/c++ (1)').text, './a');
+});
+
+test('a pasted image and an embedded binary file reach the agent as files', async () => {
+  const acp_args = [fileURLToPath(new URL('parts-agent.mjs', import.meta.url)), '--rich'];
+  const { editor, session } = await start({ acp_args });
+  const image = { type: 'image', data: btoa('seen'), mimeType: 'image/png' };
+  const pdf = { type: 'resource', resource: { uri: 'file:///x/my%20plan.pdf', blob: btoa('\xff') } };
+  await editor.prompt(session, [{ type: 'text', text: 'Compare' }, image, pdf]);
+  const { prompt, files } = JSON.parse(textOf(editor.updates));
+  assert.deepEqual([prompt[0].text, prompt.at(-1)], ['Compare my plan.pdf', image]);
+  assert.deepEqual(Object.values(files), [image.data, pdf.resource.blob]);
 });
 
 test('thoughts, plans, tool calls and files stream, with the paths of this machine', async () => {

@@ -12,21 +12,18 @@ import { updatesOf } from '../updates.ts';
 
 type AcpInvocation = Invocation<PlaceOptions & Pick<RunRequest, 'permissions' | 'model'>>;
 
-/** An editor needs a session's id before it has a task, so each task carries that id in its client's name. */
-const clientOf = (session: string): string => `acp ${session}`;
-
 function editorTasks({ client, options }: AcpInvocation, address: string): EditorTasks {
   const { permissions, model } = options;
   const place = placeOf(options);
   return {
     directoryOf: (cwd) => (typeof place.workspace === 'string' ? place.workspace : cwd),
-    submit({ session, cwd, prompt, after }) {
-      const request = { ...place, cwd, address, prompt, permissions, model, continue: after };
-      return client.post('/api/tasks', { ...request, client: clientOf(session) } satisfies RunRequest);
+    submit({ session, after, ...turn }) {
+      const request = { ...place, ...turn, address, permissions, model, context: session, continue: after };
+      return client.post('/api/tasks', { ...request, client: 'acp' } satisfies RunRequest);
     },
     async turnsOf(session) {
-      const tasks = await client.get<TaskView[]>('/api/tasks?limit=10000');
-      return tasks.filter((task) => task.client === clientOf(session)).reverse();
+      const tasks = await client.get<TaskView[]>(`/api/tasks?limit=10000&context=${encodeURIComponent(session)}`);
+      return tasks.reverse();
     },
     updates: (task, tell, signal) => updatesOf(client, task, tell, signal),
     cancel: ({ id }) => client.post(taskPath(id, '/cancel')),

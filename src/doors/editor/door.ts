@@ -39,7 +39,7 @@ export function serveEditor(tasks: EditorTasks, address: string, stream: acp.Str
     .onRequest('initialize', () => ({
       protocolVersion: acp.PROTOCOL_VERSION,
       agentInfo: { name: 'a2a-mesh', title: address, version: VERSION },
-      agentCapabilities: { loadSession: true, promptCapabilities: { embeddedContext: true } },
+      agentCapabilities: { loadSession: true, promptCapabilities: { embeddedContext: true, image: true, audio: true } },
     }))
     .onRequest(
       'session/new',

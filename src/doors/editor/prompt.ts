@@ -1,11 +1,14 @@
 // An editor's prompt as text that makes sense on another machine, where the project has another path.
-import { relative } from 'node:path';
+import { basename, relative } from 'node:path';
 import { unescape as decodePath } from 'node:querystring';
 import type { ContentBlock } from '@agentclientprotocol/sdk';
+import type { Attachment } from '../../tasks/attachment.ts';
+import { wordsFor } from '../only-files.ts';
 import { fenced } from './markdown.ts';
 
 export interface Prompt {
   text: string;
+  files: Attachment[];
   /** What the person attached that the agent will not get. */
   leftOut: string[];
 }
@@ -29,7 +32,7 @@ function projectPath(uri: string, directory: string): string | undefined {
 }
 
 export function promptOf(blocks: ContentBlock[], directory: string): Prompt {
-  const [attachments, leftOut]: [string[], string[]] = [[], []];
+  const [excerpts, files, leftOut]: [string[], Attachment[], string[]] = [[], [], []];
   const leaveOut = (name: string): string => {
     leftOut.push(name);
     return `[${name}, which was not sent]`;
@@ -43,17 +46,24 @@ export function promptOf(blocks: ContentBlock[], directory: string): Prompt {
       case 'resource': {
         const { resource } = block;
         const path = projectPath(resource.uri, directory);
-        if (!('text' in resource)) return path ?? leaveOut(resource.uri);
-        attachments.push(`${path ?? resource.uri}, as it is in the editor:\n${fenced(resource.text)}`);
-        return path ?? resource.uri;
+        if ('text' in resource) {
+          excerpts.push(`${path ?? resource.uri}, as it is in the editor:\n${fenced(resource.text)}`);
+          return path ?? resource.uri;
+        }
+        const name = basename(decodePath(resource.uri));
+        files.push({ name, media_type: resource.mimeType ?? undefined, bytes: resource.blob });
+        return path ?? name;
       }
       default:
-        return leaveOut(block.type);
+        files.push({ media_type: block.mimeType, bytes: block.data });
+        return '';
     }
   };
   // A mention is a block of its own in the middle of a sentence, and not every editor puts spaces around it.
   const sentence = blocks
     .map(inline)
-    .reduce((text, next) => (/\S/.test(text.slice(-1)) && /^\S/.test(next) ? `${text} ${next}` : text + next), '');
-  return { text: [sentence, ...attachments].join('\n\n'), leftOut };
+    .filter(Boolean)
+    .map((piece, at, all) => (/^\S/.test(piece) && /\S/.test(all[at - 1]?.slice(-1) ?? '') ? ` ${piece}` : piece))
+    .join('');
+  return { text: [wordsFor(sentence, files), ...excerpts].join('\n\n'), files, leftOut };
 }

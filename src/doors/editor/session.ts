@@ -74,9 +74,9 @@ export class Session {
   async #takeTurn(blocks: ContentBlock[], cancelled: AbortSignal): Promise<StopReason> {
     const { tasks, transcript } = this;
     const { sessionId: session, directory: cwd } = transcript;
-    const { text: prompt, leftOut } = promptOf(blocks, cwd);
+    const { text: prompt, files, leftOut } = promptOf(blocks, cwd);
     const before = this.#latest;
-    const sent = await tasks.submit({ session, cwd, prompt, after: before?.id });
+    const sent = await tasks.submit({ session, cwd, prompt, files, after: before?.id });
     this.#latest = sent;
     this.#tellWhatStayed(sent, before, leftOut);
 
@@ -92,7 +92,7 @@ export class Session {
   }
 
   #tellWhatStayed(sent: TaskView, before: TaskView | undefined, leftOut: string[]): void {
-    const lines = leftOut.map((name) => `Not sent, as it is neither text nor in the project: ${name}`);
+    const lines = leftOut.map((name) => `Not sent, as it is outside the project: ${name}`);
     if (!before && !sent.workspace)
       lines.push('No files go to the agent. Open a git tree, or give `a2a-mesh acp` the option `--workspace DIR`.');
     const heldBack = sent.held_back.filter((path) => !before?.held_back.includes(path));

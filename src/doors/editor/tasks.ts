@@ -1,12 +1,22 @@
+import type { Attachment } from '../../tasks/attachment.ts';
 import type { Answer } from '../../tasks/event.ts';
 import type { ApprovalView, TaskView } from '../../tasks/view.ts';
 import type { Update } from '../operator/task-routes.ts';
+
+export interface Turn {
+  session: string;
+  cwd: string;
+  prompt: string;
+  files: Attachment[];
+  /** The session's latest task. */
+  after: string | undefined;
+}
 
 /** What the editor's door needs of a node, and the words for it that the CLI would use. */
 export interface EditorTasks {
   /** The directory that the agent's working directory stands for, given the editor's. */
   directoryOf(cwd: string): string;
-  submit(turn: { session: string; cwd: string; prompt: string; after: string | undefined }): Promise<TaskView>;
+  submit(turn: Turn): Promise<TaskView>;
   /** A session's tasks, the oldest first. */
   turnsOf(session: string): Promise<TaskView[]>;
   /** The task's log from its start, until it is finished or `signal` aborts. */
