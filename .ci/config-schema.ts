@@ -7,9 +7,11 @@ import { configSchema } from '../src/config/schema.ts';
 export function documentedKeys() {
   const rows = readFileSync('docs/config.md', 'utf8').matchAll(/^\| (`.*?) +\| (.*?) +\| (.*?) *\|$/gm);
   return new Map(
-    [...rows].flatMap(([, keys, usual, meaning]) =>
-      [...keys.matchAll(/`(.*?)`/g)].map(([, key]) => [key, `${meaning} Default: ${usual}.`.trim()]),
-    ),
+    [...rows].flatMap(([, keys, defaults, meaning]) => {
+      // A row with several keys gives one default for them all, or one for each.
+      const each = defaults.split(/[,;] /);
+      return [...keys.matchAll(/`(.*?)`/g)].map(([, key], at) => [key, { meaning, usual: each[at] ?? defaults }]);
+    }),
   );
 }
 
@@ -24,13 +26,14 @@ export function* partsOf(schema, path = []) {
 
 export function configJsonSchema() {
   const schema = z.toJSONSchema(configSchema, { io: 'input', target: 'draft-7' });
-  const descriptions = documentedKeys();
+  const rows = documentedKeys();
   // The loader takes these shorter forms before it checks a value, so its schema does not show them.
   for (const [key, part] of [['', schema], ...partsOf(schema)]) {
     if (part.type === 'object') part.type = ['object', key.endsWith('mounts.NAME') ? 'string' : 'null'];
     if (part.type === 'array') part.type = ['array', 'string', 'number', 'null'];
     if (key === 'agents.NAME.heartbeat') part.anyOf.push({ type: ['boolean', 'string'] });
-    part.description = descriptions.get(key);
+    const row = rows.get(key);
+    part.description = row && `${row.meaning} Default: ${row.usual}.`.trim();
   }
   return { title: 'a2a-mesh config', ...schema };
 }
