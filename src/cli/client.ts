@@ -2,10 +2,14 @@ import { readFileSync } from 'node:fs';
 import { type IncomingMessage, request } from 'node:http';
 import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
-import { errnoOf, type Failure, MeshError } from '../base/errors.ts';
+import { errnoOf, type Failure, MeshError, messageOf } from '../base/errors.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 
 const PATIENCE_MS = 10_000;
+const WHY = '`a2a-mesh logs` or `a2a-mesh doctor` may say why';
+
+export const cutOff = (): MeshError =>
+  new MeshError('node_down', `The node stopped before it had answered, and may have done what was asked. ${WHY}.`);
 
 const frozen = ({ pid }: Contact): MeshError =>
   new MeshError(
@@ -35,11 +39,17 @@ export class Client {
   /** A response whose body the caller reads. A refusal is thrown as the node's own error. */
   async open(path: string, body?: object): Promise<IncomingMessage> {
     const response = await new Promise<IncomingMessage>((resolve, reject) => {
-      const contact: Contact = JSON.parse(readFileSync(this.home.contact, 'utf8'));
-      const headers = { authorization: `Bearer ${contact.credential}`, 'content-type': 'application/json' };
+      const contact = this.#contact();
+      const headers = {
+        authorization: `Bearer ${contact.credential}`,
+        'content-type': 'application/json',
+        // Or the node would hang up on a body that is too large while it is being sent, and its refusal be lost.
+        connection: 'keep-alive',
+      };
+      const socket = this.#connect();
       const sent = request(
-        { path, method: body ? 'POST' : 'GET', headers, createConnection: () => this.#connect() },
-        resolve,
+        { path, method: body ? 'POST' : 'GET', headers, createConnection: () => socket },
+        (response) => resolve(response.once('close', () => socket.destroy())),
       );
       // Real work may take long, but a node that is running always answers /live.
       const check = (): unknown =>
@@ -56,6 +66,16 @@ export class Client {
     if (response.statusCode === 200) return response;
     const { error } = await this.#read<{ error: Failure }>(response);
     throw new MeshError(error.code, error.message);
+  }
+
+  #contact(): Contact {
+    const text = readFileSync(this.home.contact, 'utf8');
+    try {
+      return JSON.parse(text);
+    } catch {
+      const fix = 'If a node is running, end its process. `a2a-mesh up --detach` then writes the file again';
+      throw new MeshError('damaged_state', `${this.home.contact} is damaged. ${fix}.`);
+    }
   }
 
   /** A socket's path may be at most about 100 bytes, so a longer one is reached from inside the home. */
@@ -81,10 +101,16 @@ export class Client {
 
   #unreachable(error: unknown): MeshError {
     if (error instanceof MeshError) return error;
-    const code = errnoOf(error);
-    const what =
-      code === 'ENOENT' || code === 'ECONNREFUSED' ? 'No node is running' : `The node did not answer (${code})`;
-    return new MeshError('node_down', `${what} in ${this.home.directory}. Start it with \`a2a-mesh up --detach\`.`);
+    const [code, { directory }] = [errnoOf(error), this.home];
+    if (code === 'ECONNRESET' || code === 'EPIPE') return cutOff();
+    if (code !== 'ENOENT' && code !== 'ECONNREFUSED')
+      return new MeshError('internal', `Cannot reach the node in ${directory}: ${messageOf(error)}.`);
+    // A node that stops in good order takes its socket away.
+    const crashed = code === 'ECONNREFUSED' ? ` The last one died: ${WHY}.` : '';
+    return new MeshError(
+      'node_down',
+      `No node is running in ${directory}.${crashed} Start it with \`a2a-mesh up --detach\`.`,
+    );
   }
 }
 

@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import type { Readable } from 'node:stream';
 import { errnoOf, MeshError } from '../base/errors.ts';
 import type { SlotFile } from '../workspace/slot-files.ts';
-import type { Parts } from './parts.ts';
+import type { PartialFiles } from './partial-files.ts';
 import { sized } from './terminal.ts';
 
 export type Outcome = 'copied' | 'already here' | 'in the way' | 'changing';
@@ -87,7 +87,7 @@ async function place(part: string, target: string): Promise<void> {
 }
 
 /** Never over a local file. After a cut, calling it again goes on from where it was. */
-export async function download(file: SlotFile, target: string, parts: Parts, source: Source): Promise<Outcome> {
+export async function download(file: SlotFile, target: string, parts: PartialFiles, source: Source): Promise<Outcome> {
   const local = await lstat(target).catch(() => undefined);
   if (local) return (await isSame(target, local, file, source)) ? 'already here' : 'in the way';
   let part: string | undefined;

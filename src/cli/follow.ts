@@ -3,6 +3,7 @@ import type { Entry } from '../tasks/event.ts';
 import type { TaskView } from '../tasks/view.ts';
 import { Asker } from './asker.ts';
 import type { Client } from './client.ts';
+import { EXIT } from './command.ts';
 import { addressOf } from './report.ts';
 import { drained, oneLine, plain, say, shortId, type Tone } from './terminal.ts';
 import { updatesOf } from './updates.ts';
@@ -26,6 +27,12 @@ export class Follower {
   }
 
   async follow(): Promise<TaskView> {
+    // The process then exits, with the task neither seen through nor applied.
+    const detach = (): void => {
+      say(`The output was closed. The task is kept: \`a2a-mesh attach ${shortId(this.task.id)}\` shows the rest.`);
+      process.exitCode = EXIT.failed;
+    };
+    process.stdout.prependOnceListener('error', detach);
     try {
       for await (const update of updatesOf(this.client, this.task, (text) => this.#say(text))) {
         this.#update(update);
@@ -33,6 +40,7 @@ export class Follower {
       }
       return this.task;
     } finally {
+      process.stdout.off('error', detach);
       this.#asker.update([]);
       if (this.#midLine) process.stdout.write('\n');
     }

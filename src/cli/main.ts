@@ -2,15 +2,22 @@
 // The `a2a-mesh` command: a client of the operator API. Only `up` loads the node itself.
 import { CommanderError } from 'commander';
 import { errnoOf, type Failure, failureOf, MeshError } from '../base/errors.ts';
+import { cutOff } from './client.ts';
 import { EXIT, exitCodeOf } from './command.ts';
 import { createProgram } from './program.ts';
 import { printJson, say } from './terminal.ts';
 
-// A reader that has gone, such as `head` or a closed terminal, only detaches.
-process.stdout.on('error', (error) => process.exit(errnoOf(error) === 'EPIPE' ? EXIT.done : EXIT.failed));
+process.stdout.on('error', (error) => {
+  // A reader that has had enough, such as `head`, is no failure.
+  if (errnoOf(error) === 'EPIPE') process.exit();
+  say(`a2a-mesh: Cannot write the output: ${error.message}.`, 'red');
+  process.exit(EXIT.failed);
+});
 process.stderr.on('error', () => undefined);
 
 function explained(error: unknown): unknown {
+  // From a reply that a command was still reading.
+  if (errnoOf(error) === 'ECONNRESET') return cutOff();
   if ((error as NodeJS.ErrnoException).syscall !== 'uv_cwd') return error;
   return new MeshError(
     'bad_request',

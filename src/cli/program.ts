@@ -13,6 +13,7 @@ type NameIn<Usage extends string> = Usage extends `${infer Name} ${string}` ? Na
 
 const up = () => import('./commands/up.ts');
 const node = () => import('./commands/node.ts');
+const logs = () => import('./commands/logs.ts');
 const doctor = () => import('./commands/doctor.ts');
 const service = () => import('./commands/service.ts');
 const mesh = () => import('./commands/mesh.ts');
@@ -88,7 +89,7 @@ export function createProgram(): Command {
   add('status', 'show the node, and any problem with its fix', node);
   add('doctor', 'check this machine, its agents and its peers, with the node up or down', doctor);
   add('reload', 'read the config again, for the tasks that have not started', node);
-  add('logs', "print the node's log", node)
+  add('logs', "print the node's log", logs)
     .option('-n, --lines <count>', 'how many of the last lines', '100')
     .option('-f, --follow', 'keep printing new lines');
   add('open', 'open the dashboard in a browser, signed in', open)

@@ -5,6 +5,7 @@ import type { Update } from '../doors/operator/task-routes.ts';
 import { isFinal } from '../tasks/progress.ts';
 import type { TaskView } from '../tasks/view.ts';
 import { type Client, taskPath } from './client.ts';
+import { linesOf } from './lines.ts';
 import { addressOf } from './report.ts';
 import { shortId } from './terminal.ts';
 
@@ -14,13 +15,7 @@ const WAIT_FOR_NODE_MS = 15_000;
 async function* readUpdates(client: Client, id: string, after: number, signal?: AbortSignal): AsyncGenerator<Update> {
   const response = await client.open(`${taskPath(id, '/events')}?after=${after}`);
   if (signal) addAbortSignal(signal, response);
-  let partial = '';
-  for await (const chunk of response.setEncoding('utf8')) {
-    const lines = chunk.split('\n');
-    lines[0] = partial + lines[0];
-    partial = lines.pop();
-    for (const line of lines) yield JSON.parse(line);
-  }
+  for await (const lines of linesOf(response)) for (const line of lines) yield JSON.parse(line);
 }
 
 async function awaitNode(client: Client, task: TaskView): Promise<void> {

@@ -7,6 +7,7 @@ export interface Home {
   directory: string;
   config: string;
   log: string;
+  olderLog: string;
   /** How to reach the running node. */
   contact: string;
 }
@@ -28,6 +29,7 @@ export function findHome(option: string | undefined): Home {
     directory,
     config: join(directory, 'config.yaml'),
     log: join(directory, 'node.log'),
+    olderLog: join(directory, 'node.log.1'),
     contact: join(directory, 'node.json'),
   };
 }

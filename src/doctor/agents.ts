@@ -15,7 +15,7 @@ const TRIAL_MS = 30_000;
 // A real agent takes hundreds of megabytes, and tasks may be running.
 const AT_ONCE = 3;
 
-export interface Bench {
+export interface TrialParts {
   home: string;
   config: Config;
   launcher: Launcher;
@@ -45,7 +45,7 @@ function missingLogin({ name, preset, env }: AgentConfig): Problem[] {
 }
 
 /** Starts the agent as a task would, in a HOME of its own, and opens a session. It sends no prompt. */
-async function tryAgent(agent: AgentConfig, { home, config, launcher, secrets }: Bench): Promise<Problem[]> {
+async function tryAgent(agent: AgentConfig, { home, config, launcher, secrets }: TrialParts): Promise<Problem[]> {
   const { AcpProcess } = await import('../agents/acp/acp-process.ts');
   const { name, command, args, preset } = agent;
   const cwd = await mkdtemp(join(home, 'trial-'));
@@ -79,11 +79,11 @@ async function tryAgent(agent: AgentConfig, { home, config, launcher, secrets }:
 }
 
 /** A command agent is not tried, since starting it is running it. */
-export async function tryAgents(bench: Bench): Promise<Problem[]> {
-  const agents = bench.config.agents.filter((agent) => agent.mode === 'acp' && inspectAgent(agent).length === 0);
+export async function tryAgents(parts: TrialParts): Promise<Problem[]> {
+  const agents = parts.config.agents.filter((agent) => agent.mode === 'acp' && inspectAgent(agent).length === 0);
   const [queue, found] = [agents.entries(), [] as Problem[][]];
   const worker = async (): Promise<void> => {
-    for (const [index, agent] of queue) found[index] = await tryAgent(agent, bench);
+    for (const [index, agent] of queue) found[index] = await tryAgent(agent, parts);
   };
   await Promise.all(Array.from({ length: AT_ONCE }, worker));
   return found.flat();

@@ -2,12 +2,12 @@
 import { type Health, notice, type Problem } from '../base/health.ts';
 import type { Mesh } from '../mesh/mesh.ts';
 import type { Guard } from '../net/guard.ts';
-import { type Bench, inspectAgent, tryAgents } from './agents.ts';
+import { inspectAgent, type TrialParts, tryAgents } from './agents.ts';
 import { checkInstalled } from './installed.ts';
 import { checkDisk, checkGit } from './machine.ts';
 import { checkPeers, peerCode } from './peers.ts';
 
-export interface CheckupParts extends Bench {
+export interface CheckupParts extends TrialParts {
   health: Health;
   guard: Guard;
   /** Undefined when the node is down. */

@@ -20,11 +20,15 @@ export function checkGit(): Promise<Problem[]> {
   );
 }
 
-export function checkDisk(home: string): Problem[] {
-  const { blocks, bavail, bsize } = statfsSync(home);
-  const free = Math.floor((bavail * bsize) / 2 ** 20);
+export function freeMebibytes(directory: string): number {
+  const { blocks, bavail, bsize } = statfsSync(directory);
   // Some network file systems give no figures.
-  if (blocks === 0 || free >= LEAST_FREE_MIB) return [];
+  return blocks === 0 ? Infinity : Math.floor((bavail * bsize) / 2 ** 20);
+}
+
+export function checkDisk(home: string): Problem[] {
+  const free = freeMebibytes(home);
+  if (free >= LEAST_FREE_MIB) return [];
   const fix = 'Make room, lower limits.slot_disk, or choose another disk with --home.';
   return [warning('disk', `The disk that holds ${home} has only ${free} MiB free. ${fix}`)];
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { Launcher } from '../agents/processes/launcher.ts';
 import { messageOf } from '../base/errors.ts';
 import { Health, type Problem, warning } from '../base/health.ts';
@@ -6,7 +7,7 @@ import { Secrets } from '../base/secrets.ts';
 import { Guard } from '../net/guard.ts';
 import { Checkup } from './checkup.ts';
 import { type ConfigSource, checkedConfig, configNotices } from './config.ts';
-import { checkGit, checkMdns, checkPort } from './machine.ts';
+import { checkDisk, checkGit, checkMdns, checkPort } from './machine.ts';
 import { checkStored } from './stored.ts';
 
 /** The checkup of a home whose node is down. It opens no database, so a node may start meanwhile. */
@@ -37,6 +38,7 @@ export async function examineStopped(home: string, source: ConfigSource): Promis
     return health.list();
   } catch (error) {
     const stuck = warning('cannot_start', `${messageOf(error)} Then run \`a2a-mesh doctor\` for the other checks.`);
-    return [stuck, ...health.list(), ...(await checkGit())];
+    const disk = existsSync(home) ? checkDisk(home) : [];
+    return [stuck, ...health.list(), ...disk, ...(await checkGit())];
   }
 }

@@ -1,12 +1,11 @@
 // Builds the parts from the config, starts them and stops them.
 
-import { chmodSync, mkdirSync, realpathSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { advertisementOf } from '../agents/local-runner.ts';
-import { MeshError, messageOf } from '../base/errors.ts';
 import { Health } from '../base/health.ts';
 import { createLog } from '../base/log.ts';
 import { newToken, Secrets, sameSecret } from '../base/secrets.ts';
@@ -33,6 +32,7 @@ import { type Route, Router } from '../net/router.ts';
 import { Database } from '../store/database.ts';
 import { Sealer } from '../store/sealer.ts';
 import { writeDurably } from '../store/state-file.ts';
+import { enterHome } from './home.ts';
 import { logFile } from './log-file.ts';
 import { Reloader } from './reload.ts';
 import { webhookFormats } from './webhook-formats.ts';
@@ -58,21 +58,6 @@ const SWEEP_EVERY_MS = 600_000;
 // Lets the last events and replies leave before their sockets are closed.
 const FAREWELL_MS = 50;
 
-function enterHome(directory: string): string {
-  try {
-    mkdirSync(directory, { recursive: true, mode: 0o700 });
-    chmodSync(directory, 0o700);
-    // The socket is then named by a relative path, which fits its limit of about 100 bytes wherever the home is.
-    process.chdir(directory);
-    return realpathSync(directory);
-  } catch (error) {
-    throw new MeshError(
-      'bad_config',
-      `Cannot use ${directory} as the home: ${messageOf(error)}. Choose another with --home.`,
-    );
-  }
-}
-
 export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const configFile = options.configFile ?? options.home.config;
   const source = { path: configFile, required: options.configFile !== undefined };
@@ -82,7 +67,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const home = enterHome(options.home.directory);
 
   const secrets = new Secrets();
-  const toFile = logFile(options.home.log);
+  const toFile = logFile(options.home);
   const write = (line: string): void => {
     toFile(line);
     options.echo?.(line);

@@ -13,7 +13,7 @@ import type { Mesh } from '../mesh/mesh.ts';
 import { openStateFile } from '../store/state-file.ts';
 import type { Work } from './work.ts';
 
-const READ_AT_START = ['server', 'security', 'mesh', 'pool', 'webhook', 'sandbox', 'limits'] as const;
+const READ_AT_START = ['server', 'security', 'mesh', 'pool', 'webhook', 'limits'] as const;
 const RELOADED_ANYWAY = ['security.auth_token', 'pool.max_per_agent'];
 
 function keysThatNeedRestart(running: Config, next: Config): string[] {

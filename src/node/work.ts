@@ -69,7 +69,7 @@ export interface Work {
   pipelines: Pipelines;
   /** Forgets old tasks and collects slots. */
   sweep(): Promise<void>;
-  /** Takes the agents, projects, approvals and heartbeats of `next`, for the tasks that have not started. */
+  /** Takes the agents, projects, approvals, heartbeats and sandbox of `next`, for the tasks that have not started. */
   reconfigure(next: Config): Promise<void>;
 }
 
@@ -134,16 +134,17 @@ export async function buildWork(ground: Ground): Promise<Work> {
 
   // The parts hold these very objects and lists, so they are changed in place.
   const reconfigure = async (next: Config): Promise<void> => {
-    Object.assign(config, { agents: next.agents, approvals: next.approvals, heartbeat: next.heartbeat });
+    const { approvals, heartbeat, sandbox } = next;
+    Object.assign(config, { agents: next.agents, approvals, heartbeat, sandbox });
     for (const project of Object.keys(projects)) delete projects[project];
     Object.assign(projects, next.projects);
     config.hostedProjects.splice(0, Infinity, ...next.hostedProjects);
     local.useAgents(next.agents);
-    await Promise.all(heartbeats.map((heartbeat) => heartbeat.stop()));
+    await Promise.all(heartbeats.map((each) => each.stop()));
     health.clearKinds('unrestricted_agent', 'lowered_permissions', 'heartbeat_off', 'heartbeat_cap', 'heartbeat_stuck');
     launcher.warnAbout(next.agents);
     heartbeats.splice(0, Infinity, ...Heartbeat.forAll(next.agents, beating));
-    for (const heartbeat of heartbeats) heartbeat.start();
+    for (const each of heartbeats) each.start();
   };
 
   const sweep = async (): Promise<void> => {

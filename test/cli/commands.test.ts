@@ -1,33 +1,12 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createProgram } from '../../src/cli/program.ts';
-import {
-  launch,
-  MESH_TOKEN,
-  OPERATOR_TOKEN,
-  PROGRAM,
-  processesIn,
-  script,
-  scripted,
-  startMesh,
-  startNode,
-  TestNode,
-} from '../support/nodes.ts';
-import { defer, tempDir, test, until } from '../support/suite.ts';
+import { MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode, TestNode } from '../support/nodes.ts';
+import { defer, perFile, test, until } from '../support/suite.ts';
 
 const agents = { bot: scripted() };
-
-test('the demo delegates a dirty tree, shows the diff, and leaves nothing behind', async () => {
-  const scratch = tempDir();
-  const env = { PATH: process.env.PATH, HOME: scratch, TMPDIR: join(scratch, 'tmp') };
-  mkdirSync(env.TMPDIR);
-  const { code, stdout, stderr } = await launch([process.execPath, PROGRAM, 'demo'], { env }).done;
-  assert.equal(code, 0, stderr);
-  for (const expected of [/no model/, /^\+- \[x\] an item that is not committed$/m, /a2a-mesh join <code>/])
-    assert.match(stdout, expected);
-  assert.deepEqual([readdirSync(scratch, { recursive: true }), processesIn(scratch)], [['tmp'], []]);
-});
+const mesh = perFile(() => startMesh({ a: {}, b: { agents, mesh: { labels: ['gpu'] } } }));
 
 test('up --detach, status, token, logs and down, in a home whose path is too long for a socket', async () => {
   const node = new TestNode('a');
@@ -52,29 +31,8 @@ test('up --detach, status, token, logs and down, in a home whose path is too lon
   assert.equal(JSON.parse((await cli('logs', '--json')).stdout).filter(({ msg }) => msg === 'ready').length, 2);
 });
 
-test('up says why it could not start', async () => {
-  const running = await startNode('a');
-  assert.match((await running.cli(['up', '--detach'])).stderr, /already running/);
-  const cases = [
-    [{ mesh: { token: '' } }, /mesh\.token: expected at least 24/],
-    [{ security: { auth_token: 'short' } }, /security\.auth_token: expected at least 24/],
-    [{ server: { port: running.port } }, /another program uses that port/],
-    [{ agents: { bot: scripted({ deny: ['Bash(rm *)'] }) } }, /agents\.bot/],
-  ];
-  for (const [config, message] of cases) {
-    for (const args of [['up'], ['up', '--detach']]) {
-      const { code, stderr } = await new TestNode('b', config).cli(args);
-      assert.equal(code, 2, stderr);
-      assert.match(stderr, message);
-    }
-  }
-  const damaged = new TestNode('c');
-  writeFileSync(join(damaged.home, 'tasks.db'), 'not a database'.repeat(100));
-  assert.equal((await damaged.json(['up'])).error.code, 'damaged_state');
-});
-
 test('run, tasks, show and attach over a hop, with the documented exit codes', async () => {
-  const [node] = await startMesh({ a: {}, b: { agents, mesh: { labels: ['gpu'] } } });
+  const [node] = await mesh();
   assert.deepEqual(
     (await node.json(['peers'])).map(({ name, healthy, skills }) => [name, healthy, skills]),
     [['b', true, ['bot']]],
@@ -97,6 +55,7 @@ test('run, tasks, show and attach over a hop, with the documented exit codes', a
     [['run', 'bot'], 2, 'bad_request'],
     [['run', 'bot', 'hi', '--timeout', 'soon'], 2, 'bad_request'],
     [['run', '--nonsense'], 2, 'bad_request'],
+    [['join', 'wrapped', '-code'], 1, 'bad_invite'],
   ];
   for (const [args, exit, name] of outcomes) {
     const { code, stdout } = await node.cli([...args, '--json']);
@@ -105,7 +64,7 @@ test('run, tasks, show and attach over a hop, with the documented exit codes', a
 });
 
 test('Ctrl-C cancels, and a closed terminal only detaches', async () => {
-  const node = await startNode('a', { agents });
+  const [, node] = await mesh();
   const go = node.signal('go');
   for (const [signal, code, state] of [
     ['SIGINT', 130, 'canceled'],
@@ -142,7 +101,7 @@ test('down waits for running tasks and names them, and keeps the queue', async (
 });
 
 test("an agent's escape sequences never reach the terminal, and no token reaches the log", async () => {
-  const node = await startNode('a', { agents });
+  const [, node] = await mesh();
   const hostile = 'a\u001b]0;title\u0007\u001b[31mb\u009b2J';
   const steps = script(
     { say: hostile },

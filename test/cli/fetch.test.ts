@@ -14,9 +14,9 @@ import { join } from 'node:path';
 import { readSlotFile } from '../../src/agents/sites/slot-reader.ts';
 import { script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { tempDir, test, until } from '../support/suite.ts';
+import { perFile, tempDir, test, until } from '../support/suite.ts';
 
-const hop = () => startMesh({ a: {}, b: { agents: { bot: scripted(), shell: { allow: ['*'] } } } });
+const hop = perFile(() => startMesh({ a: {}, b: { agents: { bot: scripted(), shell: { allow: ['*'] } } } }));
 const IGNORE = { '.gitignore': 'out\n' };
 const BIG = 'head -c 80000000 /dev/urandom';
 const under = (directory) =>

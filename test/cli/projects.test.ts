@@ -3,11 +3,12 @@ import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from '
 import { join } from 'node:path';
 import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { succeeds, tempDir, test, until } from '../support/suite.ts';
+import { perFile, succeeds, tempDir, test, until } from '../support/suite.ts';
 
 const bubblewrap = succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true');
 const agents = { bot: scripted({}, '--load'), shell: { allow: ['*'] } };
 const hop = (config = {}) => startMesh({ a: {}, b: { agents, ...config } });
+const plainHop = perFile(hop);
 const IGNORE = { '.gitignore': 'out\ndeps\n' };
 
 test('setup runs in a new slot and when a lockfile changes, with its output shown and the project env set', async () => {
@@ -64,7 +65,7 @@ test("a project's standing include is sent from the origin", async () => {
 });
 
 test('show lists the ignored files that a task wrote, and fetch copies them home, never over a local file', async () => {
-  const [node] = await hop();
+  const [node] = await plainHop();
   const app = makeProject(IGNORE);
   await node.cli(['run', 'shell', 'mkdir deps; cd deps; for i in 1 2 3 4 5 6 7 8 9 10 11; do echo > $i; done'], app);
   assert.deepEqual((await node.json(['show', 'last'], app)).outputs, [{ path: 'deps/', bytes: 11, files: 11 }]);
@@ -107,7 +108,7 @@ for (const [agent, prompt] of Object.entries({
   test(
     `--keep holds the slot and what runs in it until cancel, for ${agent}`,
     async () => {
-      const [node] = await hop();
+      const [node] = await plainHop();
       const app = makeProject(IGNORE);
       const sleepers = (directory) =>
         processesIn(directory).filter((pid) => readFileSync(`/proc/${pid}/cmdline`, 'utf8') === 'sleep\u0000600\u0000');
@@ -135,14 +136,14 @@ test('a kept command that leaves nothing running takes no place in the pool', as
 });
 
 test('a command that is given a model fails before it runs', async () => {
-  const [node] = await hop();
+  const [node] = await plainHop();
   const { state, reply, error } = await node.json(['run', 'shell', 'echo ran', '--model', 'big']);
   assert.deepEqual([state, reply], ['failed', '']);
   assert.match(error.message, /has no model/);
 });
 
 test('ignored files that cannot be looked at do not cost a task its result', async () => {
-  const [node] = await hop();
+  const [node] = await plainHop();
   const app = makeProject(IGNORE);
   // A path too long for the system stops root too, unlike a locked directory.
   const deep = `for i in $(seq 24); do mkdir ${'d'.repeat(200)}; cd d*; done`;
@@ -154,7 +155,7 @@ test('ignored files that cannot be looked at do not cost a task its result', asy
 });
 
 test('--continue --now interrupts the turn and keeps its edits', async () => {
-  const [node] = await hop();
+  const [node] = await plainHop();
   const app = makeProject({ file: '' });
   const began = node.signal('began');
   const first = await node.json(
@@ -178,7 +179,7 @@ test('--continue --now interrupts the turn and keeps its edits', async () => {
 });
 
 test('a follow-up that rewrites the same line applies cleanly after the result that it was built on', async () => {
-  const [node] = await hop();
+  const [node] = await plainHop();
   const app = makeProject({ file: '0' });
   const run = (text, ...more) => node.json(['run', 'bot', script({ write: 'file', text }), '--no-apply', ...more], app);
   const [first, second] = [await run('1'), await run('2', '--continue', 'last')];

@@ -5,9 +5,15 @@ import { didYouMean } from '../../src/base/suggest.ts';
 import { shellWord } from '../../src/base/text.ts';
 import { layOut } from '../../src/cli/table.ts';
 import { launch, PROGRAM, script, scripted, startNode, TestNode } from '../support/nodes.ts';
-import { succeeds, test, until } from '../support/suite.ts';
+import { makeProject } from '../support/project.ts';
+import { perFile, succeeds, test, until } from '../support/suite.ts';
 
 const needs = { 'util-linux script': succeeds('script', '--version') };
+
+const description = 'long '.repeat(30).trim();
+const shared = perFile(() =>
+  startNode('a', { agents: { bot: scripted({ description }) }, mesh: { labels: ['cuda'] } }),
+);
 
 function atTerminal(node, args, env = {}) {
   const command = `stty cols 50; exec ${[process.execPath, PROGRAM, ...args].map(shellWord).join(' ')}`;
@@ -59,8 +65,8 @@ test('a suggestion is the closest word, and only a close one', () => {
 });
 
 test('a mistyped command, agent or label gets a suggestion', async () => {
-  const node = await startNode('desktop', { agents: { robot: scripted() }, mesh: { labels: ['cuda'] } });
-  const cases = { 'stauts x': 'status', 'run robto hi': 'robot', 'run robot@cuad hi': 'robot@cuda' };
+  const node = await shared();
+  const cases = { 'stauts x': 'status', 'run bto hi': 'bot', 'run bot@cuad hi': 'bot@cuda' };
   for (const [typed, meant] of Object.entries(cases))
     assert.ok((await node.cli(typed.split(' '))).stderr.includes(`Did you mean ${meant}?`), typed);
 });
@@ -68,8 +74,7 @@ test('a mistyped command, agent or label gets a suggestion', async () => {
 test(
   'a terminal gets colour and a table that fits, unless NO_COLOR is set, and a pipe gets neither',
   async () => {
-    const description = 'long '.repeat(30).trim();
-    const node = await startNode('a', { agents: { bot: scripted({ description }) } });
+    const node = await shared();
     const coloured = (await atTerminal(node, ['agents']).done).stdout;
     assert.ok(coloured.includes('\x1b[32mhere\x1b[39m'));
     assert.equal(Math.max(...coloured.split('\r\n').map((line) => widthOf(line))), 50);
@@ -82,7 +87,7 @@ test(
 test(
   'a "y" typed before a request is shown allows nothing, and the request hides no character and forges no line',
   async () => {
-    const node = await startNode('a', { agents: { bot: scripted() } });
+    const node = await shared();
     const call = { sessionUpdate: 'tool_call', toolCallId: '1', kind: 'x\nApplied', title: 't' };
     const gate = node.signal('gate');
     const prompt = script({ update: call }, { wait: gate.path }, { ask: 'sudo rm a\u200bb\u{e0041}' });
@@ -94,6 +99,16 @@ test(
     await until('the question', () => terminal.stdout.includes('Allow?'));
     terminal.child.stdin.write('n\n');
     assert.match((await terminal.done).stdout, /sudo rm a\\u200bb\\udb40\\udc41.*\[no\]/s);
+  },
+  { needs },
+);
+
+test(
+  'a diff at a terminal shows a carriage return on the lines that change, and only there',
+  async () => {
+    const [node, app] = [await shared(), makeProject({ file: 'same\r\nline\n' })];
+    const { id } = await node.json(['run', 'bot', script({ write: 'file', text: 'same\r\nline\r\n' })], app);
+    assert.match((await atTerminal(node, ['diff', id]).done).stdout, / same\r\n-line\r\n\+line\\u000d\r\n/);
   },
   { needs },
 );

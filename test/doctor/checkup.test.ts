@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
 import { Namespace, namespaces } from '../support/namespaces.ts';
 import { launch, PROGRAM, script, scripted, startMesh, startNode, TestNode } from '../support/nodes.ts';
-import { defer, succeeds, tempDir, test } from '../support/suite.ts';
+import { defer, tempDir, test } from '../support/suite.ts';
 
 const messageOf = ({ problems }, kind) => problems.find(({ code }) => code.startsWith(kind))?.message;
 const troubled = {
@@ -106,20 +106,6 @@ test(
     assert.match(messageOf(await node.json(['doctor']), 'mdns'), /no IPv4 network.*mesh\.seeds/);
   },
   { needs: { namespaces } },
-);
-
-const OWN_MOUNTS = ['unshare', '--mount', ...(process.getuid() === 0 ? [] : ['--map-root-user'])];
-test(
-  'doctor says when the disk is nearly full',
-  async () => {
-    const node = new TestNode('a');
-    const small = tempDir();
-    const prefix = [...OWN_MOUNTS, 'sh', '-c', 'mount -t tmpfs -o size=8m none "$0" && exec "$@"', small];
-    const args = ['doctor', '--json', '--home', small, '--config', join(node.home, 'config.yaml')];
-    const { stdout } = await launch([...prefix, process.execPath, PROGRAM, ...args], { env: node.env }).done;
-    assert.match(messageOf(JSON.parse(stdout), 'disk'), /only [78] MiB free/);
-  },
-  { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
 );
 
 test('status says when the installed version is not the running one', async () => {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { tempDir, test, until } from '../support/suite.ts';
+import { succeeds, tempDir, test, until } from '../support/suite.ts';
 
 const problem = async (node, wanted) => (await node.api('/api/status')).problems.find(({ code }) => code === wanted);
 const statusWith = async (node, token, path = '/api/status') =>
@@ -70,20 +70,31 @@ test('a reload changes rules, projects, heartbeats and the operator token', asyn
   await until('a beat', async () => (await node.api('/api/heartbeats'))[0].last_beat?.state === 'completed');
 });
 
-test('a config file that has gone is not taken for an empty one', async () => {
-  const node = await startNode('a', { agents: { bot: scripted() } });
-  rmSync(join(node.home, 'config.yaml'));
-  await assert.rejects(node.api('/api/reload', {}), /Cannot read .*config\.yaml.*keeps its old config/);
-  assert.equal((await node.run('bot', 'hi')).state, 'completed');
-});
+test(
+  "a reload changes the sandbox, also for an agent's warm process",
+  async () => {
+    const node = await startNode('a', { agents: { bot: scripted() } });
+    const { path, raise } = node.signal('secret');
+    const look = async () => (await node.run('bot', script({ shell: `cat ${path} 2>/dev/null` }))).reply;
+    raise();
+    assert.equal(await look(), 'x');
+    node.configure({ sandbox: { blacklist: [path] } });
+    await node.api('/api/reload', {});
+    assert.equal(await look(), '');
+    assert.doesNotMatch((await problem(node, 'restart'))?.message ?? '', /sandbox/);
+  },
+  { needs: { bubblewrap: succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true') } },
+);
 
-test('a bad config leaves the old one running, and status says so until it is mended', async () => {
+test('a config that is bad or has gone leaves the old one running, and status says so until it is mended', async () => {
   const node = await startNode('a', { agents: { bot: scripted() } });
   writeFileSync(join(node.home, 'config.yaml'), 'agents:\n  bot: { comand: x }\n');
   process.kill(node.pid, 'SIGHUP');
   const { message } = await until('the problem', () => problem(node, 'config_file'));
   assert.match(message, /line 2.*Did you mean command\?.*keeps its old config/);
   assert.equal((await node.cli(['reload'])).code, 2);
+  rmSync(join(node.home, 'config.yaml'));
+  await assert.rejects(node.api('/api/reload', {}), /Cannot read .*config\.yaml.*keeps its old config/);
   assert.equal((await node.run('bot', 'hi')).state, 'completed');
 
   node.configure({ mesh: { token: undefined }, security: { auth_token: MESH_TOKEN } });

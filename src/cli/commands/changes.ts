@@ -5,6 +5,7 @@ import type { ApplyRequest } from '../../doors/operator/task-routes.ts';
 import type { TaskView } from '../../tasks/view.ts';
 import { type Client, taskPath } from '../client.ts';
 import { EXIT, exitCodeOf, type Invocation } from '../command.ts';
+import { linesOf } from '../lines.ts';
 import { describeChanges, some } from '../report.ts';
 import { exact, oneLine, print, printJson, say, shortId } from '../terminal.ts';
 
@@ -45,5 +46,9 @@ export async function diff({ client, args, json }: Invocation): Promise<void> {
   if (json) return printJson({ diff: await text(patch) });
   // A pipe gets the exact bytes, which `git apply` needs.
   if (!process.stdout.isTTY) return pipeline(patch, process.stdout, { end: false });
-  for await (const chunk of patch.setEncoding('utf8')) process.stdout.write(exact(chunk.replaceAll('\r\n', '\n')));
+  // As in git, a carriage return shows only on the lines that change.
+  for await (const lines of linesOf(patch))
+    process.stdout.write(
+      exact(lines.map((line) => `${line.startsWith(' ') ? line.replace(/\r$/, '') : line}\n`).join('')),
+    );
 }

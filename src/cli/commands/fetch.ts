@@ -8,7 +8,7 @@ import type { SlotFile } from '../../workspace/slot-files.ts';
 import { taskPath } from '../client.ts';
 import { EXIT, type Invocation } from '../command.ts';
 import { download, type Outcome } from '../download.ts';
-import { Parts } from '../parts.ts';
+import { PartialFiles } from '../partial-files.ts';
 import { some } from '../report.ts';
 import { counted, oneLine, print, say, sized } from '../terminal.ts';
 
@@ -71,7 +71,7 @@ export async function fetch(invocation: Invocation<{ to?: string }>): Promise<vo
   const [name = '', glob = ''] = args;
   const task = await client.get<TaskView>(taskPath(name));
   const directory = resolve(options.to ?? task.workspace ?? '.');
-  const parts = new Parts();
+  const parts = new PartialFiles();
   const received = new Map<string, number>();
   let isWaiting = false;
 

@@ -1,10 +1,9 @@
-import { createReadStream, existsSync, readFileSync, watchFile } from 'node:fs';
 import { setTimeout as pause } from 'node:timers/promises';
-import { failureOf, MeshError } from '../../base/errors.ts';
+import { failureOf } from '../../base/errors.ts';
 import type { Status, Stopping } from '../../doors/operator/node-routes.ts';
 import type { Invocation } from '../command.ts';
 import { printStatus, withThisVersion } from '../status.ts';
-import { plain, print, say, shortId } from '../terminal.ts';
+import { print, say, shortId } from '../terminal.ts';
 
 export async function status({ client, show }: Invocation): Promise<void> {
   const found = withThisVersion(await client.get<Status>('/api/status'));
@@ -35,33 +34,4 @@ export async function token({ client, options, show }: Invocation<{ operator?: b
   const tokens = await client.get<{ mesh: string; operator: string }>('/api/tokens');
   const value = options.operator ? tokens.operator : tokens.mesh;
   show({ token: value }, () => print(value));
-}
-
-export async function logs({
-  home,
-  options,
-  json,
-  show,
-}: Invocation<{ lines: string; follow?: boolean }>): Promise<void> {
-  if (!/^[1-9]\d*$/.test(options.lines)) throw new MeshError('bad_request', '--lines takes a whole number above zero.');
-  if (json && options.follow)
-    throw new MeshError('bad_request', '--follow prints a JSON object a line already. Leave out --json.');
-  if (!existsSync(home.log))
-    throw new MeshError('not_found', `No node has run in ${home.directory} yet, so there is no log.`);
-  const log = readFileSync(home.log);
-  const lines = log.toString().split('\n').slice(0, -1).slice(-Number(options.lines));
-  // A full disk can leave half a line.
-  show(json && lines.filter((line) => /^\{.*\}$/.test(line)).map((line) => JSON.parse(line)), () =>
-    print(lines.join('\n')),
-  );
-  if (!options.follow) return;
-  let printed = log.length;
-  watchFile(home.log, { interval: 200 }, ({ size }) => {
-    const start = size < printed ? 0 : printed;
-    printed = size;
-    if (size > start)
-      createReadStream(home.log, { start, end: size - 1, encoding: 'utf8' }).on('data', (text) =>
-        process.stdout.write(plain(String(text))),
-      );
-  });
 }

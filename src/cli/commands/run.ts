@@ -1,4 +1,4 @@
-import { buffer } from 'node:stream/consumers';
+import { MeshError } from '../../base/errors.ts';
 import { utf8 } from '../../base/text.ts';
 import type { RunRequest } from '../../doors/operator/task-routes.ts';
 import type { TaskView } from '../../tasks/view.ts';
@@ -6,8 +6,11 @@ import { taskPath } from '../client.ts';
 import { EXIT, type Invocation, type PlaceOptions, placeOf } from '../command.ts';
 import { Follower } from '../follow.ts';
 import { addressOf, describeChanges, describeOutputs, some } from '../report.ts';
-import { oneLine, print, printJson, say, shortId } from '../terminal.ts';
+import { oneLine, print, printJson, say, shortId, sized } from '../terminal.ts';
 import { tryToApply } from './changes.ts';
+
+// The node's own limit is in its config. This one only ends an input that has no end.
+const LONGEST_STDIN = 128 << 20;
 
 export interface SendOptions extends PlaceOptions {
   apply: boolean;
@@ -17,7 +20,18 @@ export interface SendOptions extends PlaceOptions {
 export async function wordsOrStdin(words: string[]): Promise<string> {
   if (words.length > 0) return words.join(' ');
   if (process.stdin.isTTY) say('Type the text, then Ctrl-D.');
-  return utf8(await buffer(process.stdin), 'stdin');
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of process.stdin) {
+    size += chunk.length;
+    if (size > LONGEST_STDIN)
+      throw new MeshError(
+        'too_large',
+        `stdin holds over ${sized(LONGEST_STDIN)}. Put the text in a file in the workspace.`,
+      );
+    chunks.push(chunk);
+  }
+  return utf8(Buffer.concat(chunks), 'stdin');
 }
 
 async function conclude({ client, json }: Invocation, task: TaskView): Promise<void> {

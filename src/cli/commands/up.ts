@@ -34,6 +34,8 @@ export async function up(invocation: Invocation<UpOptions>): Promise<void> {
   const { home, options } = invocation;
   if (options.detach) return startDetached(invocation).then(() => status(invocation));
 
+  // The node must outlive whatever reads its output.
+  process.stdout.removeAllListeners('error').on('error', () => undefined);
   loadServiceVariables(home);
   const { startNode } = await import('../../node/node.ts');
   const tellParent = (message: object): Promise<unknown> =>
@@ -62,7 +64,8 @@ export async function up(invocation: Invocation<UpOptions>): Promise<void> {
   };
   process.on('SIGINT', stop).on('SIGTERM', stop).on('SIGHUP', hangUp);
   await tellParent({});
-  await status(invocation);
+  // It may have been stopped again already.
+  await status(invocation).catch(() => undefined);
   await node.stopped;
   process.exit();
 }

@@ -30,7 +30,7 @@ async function foldersIn(directory: string): Promise<[string, ...string[]]> {
  * Where files wait until they are whole. It is beside them, to be on their disk. Each fetch has folders of its own, so
  * that two never write one file, and they ignore themselves, so that half a checkpoint never travels with the tree.
  */
-export class Parts {
+export class PartialFiles {
   readonly #folders = new Map<string, ReturnType<typeof foldersIn>>();
 
   /** The partial file for `target`, taken over from an earlier fetch if one left it. */

@@ -1,0 +1,126 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { chmodSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { launch, PROGRAM, script, scripted, startNode, TestNode } from '../support/nodes.ts';
+import { defer, perFile, succeeds, tempDir, test, until } from '../support/suite.ts';
+
+const agents = { bot: scripted() };
+const running = perFile(() => startNode('a', { agents, limits: { request_body: '64KiB' } }));
+
+test('a second node on the home, a port in use and a bad config each stop `up` with their reason', async () => {
+  const node = await running();
+  assert.equal((await node.json(['up', '--detach'])).error.code, 'node_running');
+  const taken = await new TestNode('b', { server: { port: node.port } }).cli(['up']);
+  assert.deepEqual([taken.code, /another program uses that port/.test(taken.stderr)], [2, true]);
+  const bad = await new TestNode('b', { agents: { bot: scripted({ deny: ['Bash(rm *)'] }) } }).cli(['up', '--detach']);
+  assert.deepEqual([bad.code, /agents\.bot/.test(bad.stderr)], [2, true]);
+  assert.equal((await node.run('bot', 'still here')).reply, 'echo: still here');
+});
+
+test('a directory that all users share is not made a home', async () => {
+  const [node, shared] = [new TestNode('b'), tempDir()];
+  chmodSync(shared, 0o1777);
+  const { stderr } = await node.cli(['up', '--home', shared, '--config', join(node.home, 'config.yaml')]);
+  assert.match(stderr, /all users share it/);
+  assert.equal(statSync(shared).mode & 0o7777, 0o1777);
+});
+
+test('a prompt over the limit is refused by name, however much of it is still unsent', async () => {
+  const { stderr } = await (await running()).cli(['run', 'bot'], { input: 'x'.repeat(8 << 20) });
+  assert.match(stderr, /over 65536 bytes.*limits\.request_body/);
+});
+
+test('a pipe that closes only detaches from a task, and says so', async () => {
+  const node = await running();
+  const [more, end] = [node.signal('more'), node.signal('end')];
+  const run = node.launch(['run', 'bot', script({ say: 'a' }, { wait: more.path }, { say: 'b' }, { wait: end.path })]);
+  await until('the first chunk', () => run.stdout === 'a');
+  await once(run.child.stdout.destroy(), 'close');
+  more.raise();
+  assert.equal((await run.done).code, 1);
+  assert.match(run.stderr, /The task is kept: `a2a-mesh attach \w{8}`/);
+  end.raise();
+  assert.equal((await node.finished('last')).state, 'completed');
+
+  const listing = node.launch(['tasks']);
+  listing.child.stdout.destroy();
+  assert.deepEqual([(await listing.done).code, listing.stderr], [0, '']);
+});
+
+test('a node that is killed under `run` is named as dead, and `run` sees its task to the end after a restart', async () => {
+  const node = await running();
+  const run = node.launch(['run', 'bot', script({ say: 'a' }, { hang: true })]);
+  await until('the first chunk', () => run.stdout === 'a');
+  // So that the wait for the node does not run out on a busy machine.
+  run.child.kill('SIGSTOP');
+  await node.kill();
+  await assert.rejects(node.api('/api/status'), { code: 'node_down', message: /The last one died/ });
+  await node.start();
+  run.child.kill('SIGCONT');
+  assert.deepEqual([(await run.done).code, run.stdout], [1, 'a\n']);
+  assert.match(run.stderr, /Task \w{8} failed/);
+});
+
+test('`logs` reads across a rotation and past half an entry', async () => {
+  const node = new TestNode('a');
+  const entry = (msg) => `${JSON.stringify({ level: 'info', time: 't', msg })}\n`;
+  writeFileSync(join(node.home, 'node.log.1'), entry('one') + entry('two'));
+  writeFileSync(join(node.home, 'node.log'), entry('torn').slice(0, 30) + entry('three'));
+  const read = await node.json(['logs', '--lines', '2']);
+  assert.deepEqual(
+    read.map(({ msg }) => msg),
+    ['two', 'three'],
+  );
+});
+
+test('a damaged or newer file is reported, and left as it is', async () => {
+  const node = await startNode('a', { agents });
+  await node.run('bot', 'precious');
+  await node.kill('SIGTERM');
+  defer(() => node.cli(['down']));
+  const later = (bytes) => bytes.fill(99, 63, 64);
+  for (const [name, spoil, message] of [
+    ['tasks.db', () => '', /tasks\.db is empty\. Restore it/],
+    ['tasks.db', (bytes) => bytes.subarray(0, 8192), /tasks\.db has been cut short\. Restore it/],
+    ['tasks.db', later, /newer a2a-mesh wrote .*tasks\.db\. Upgrade/],
+    ['mesh.json', (bytes) => bytes.subarray(0, 40), /mesh\.json: it is not JSON\. Restore it/],
+    ['sign-ins.json', () => '{ "version": 2 }', /sign-ins\.json: a newer a2a-mesh wrote it\. Upgrade/],
+  ]) {
+    const path = join(node.home, name);
+    const [whole, spoilt] = [readFileSync(path), Buffer.from(spoil(readFileSync(path)))];
+    writeFileSync(path, spoilt);
+    const { error } = await node.json(['up', '--detach']);
+    assert.deepEqual([error.code, readFileSync(path).equals(spoilt)], ['damaged_state', true]);
+    assert.match(error.message, message);
+    writeFileSync(path, whole);
+  }
+  await node.start();
+  assert.equal((await node.finished('last')).reply, 'echo: precious');
+});
+
+const OWN_MOUNTS = ['unshare', '--mount', ...(process.getuid() === 0 ? [] : ['--map-root-user'])];
+test(
+  'a full disk stops the node and keeps it from starting, doctor names it, and no accepted task is lost',
+  async () => {
+    const node = new TestNode('a', { agents: { bot: scripted({ trust: 'unrestricted' }) } });
+    const steps = `
+      mount -t tmpfs -o size=8m none "$DISK" || exit
+      mesh() { "$NODE" "$PROGRAM" "$@" --home "$DISK/home" --config "$A2A_MESH_HOME/config.yaml" 2>&1; }
+      trap 'mesh down --now' EXIT
+      mesh up --detach; mesh run bot first
+      cat /dev/zero >"$DISK/filler"
+      mesh run bot second; mesh up; mesh doctor
+      rm "$DISK/filler"
+      mesh up --detach; mesh tasks`;
+    const env = { ...node.env, DISK: tempDir(), NODE: process.execPath, PROGRAM };
+    const { stdout } = await launch([...OWN_MOUNTS, 'sh', '-c', steps], { env, cwd: node.userHome }).done;
+    assert.match(
+      stdout,
+      /echo: first.*node stopped before it had answered.*disk is full.*only 0 MiB free.*completed +first/s,
+    );
+  },
+  { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
+);
+
+test.run();
