@@ -41,6 +41,9 @@ const TICK_MS = 250;
 const MOST_OPEN = 100;
 const WITHDRAWN = 'the agent withdrew the request';
 
+/** A title is listed with its task for good. An approval's `detail` is never cut. */
+const brief = (title: string): string => title.slice(0, 2002).replace(/^(.{1000}).+/su, '$1…');
+
 /** Answers one task's permission requests: by policy where it can, else by asking a person. */
 export class Desk {
   /** Why the latest refused request was refused. */
@@ -149,7 +152,7 @@ export class Desk {
       this.#pending.set(id, { question, settle });
       withdrawn?.addEventListener('abort', () => settle(undefined, 'policy', WITHDRAWN));
       const { title, detail, choices } = question;
-      const approval = { id, title, detail, reason, choices: choices.length > 1 ? choices : [] };
+      const approval = { id, title: brief(title), detail, reason, choices: choices.length > 1 ? choices : [] };
       this.parts.output.event({ type: 'approval', approval });
     });
   }
@@ -157,15 +160,18 @@ export class Desk {
   #record({ action, title, detail }: Question, allowed: boolean, by: string, reason: string, approval?: string): void {
     if (!allowed) this.lastDenial = reason;
     if (allowed && 'paths' in action) for (const path of action.paths) this.#allowedPaths.add(`${action.kind} ${path}`);
-    const outcome = allowed ? 'allowed' : 'denied';
-    this.parts.audit({
+    const { audit, output } = this.parts;
+    const decision: AuditedDecision = {
       action: action.kind,
       detail: 'paths' in action ? action.paths.join(' ') : detail,
-      outcome,
+      outcome: allowed ? 'allowed' : 'denied',
       decided_by: by,
       reason,
-    });
-    if (approval || !allowed) this.parts.output.event({ type: 'decision', approval, title, allowed, reason });
+    };
+    audit(decision);
+    // What is allowed makes no event, but an endless run of it must end too.
+    output.admit(JSON.stringify(decision));
+    if (approval || !allowed) output.event({ type: 'decision', approval, title: brief(title), allowed, reason });
   }
 }
 

@@ -23,7 +23,7 @@ export class Output {
   ) {}
 
   write(kind: TextKind, text: string): void {
-    if (!this.#admit(text)) return;
+    if (!this.admit(text)) return;
     if (kind !== this.#kind) this.#flush();
     this.#kind = kind;
     this.#text += text;
@@ -36,7 +36,7 @@ export class Output {
 
   event(event: TaskEvent): void {
     // A decision is never dropped, or its approval would stay open.
-    if (!this.#admit(JSON.stringify(event)) && (this.#closed || event.type !== 'decision')) return;
+    if (!this.admit(JSON.stringify(event)) && (this.#closed || event.type !== 'decision')) return;
     this.#flush();
     this.task.append(event);
   }
@@ -48,10 +48,16 @@ export class Output {
     this.#closed = true;
   }
 
-  #admit(text: string): boolean {
+  /** Counts `text` against the task's limit, and says whether it fits. */
+  admit(text: string): boolean {
     if (this.#closed) return false;
     this.#bytes += Buffer.byteLength(text);
-    if (this.#bytes <= this.limit) return true;
+    return this.checkRoomFor(0);
+  }
+
+  /** The same for what the node holds only for a while. */
+  checkRoomFor(bytes: number): boolean {
+    if (this.#bytes + bytes <= this.limit) return true;
     this.onOverflow(new MeshError('too_large', `The agent's output passed ${this.limit} bytes (limits.task_output).`));
     return false;
   }

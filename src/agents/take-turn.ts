@@ -4,6 +4,7 @@ import type { Secrets } from '../base/secrets.ts';
 import type { ConfigFile } from '../config/schema.ts';
 import { capMode, type Scope } from '../policy/permissions.ts';
 import type { Audit } from '../tasks/audit.ts';
+import type { Journal } from '../tasks/journal.ts';
 import type { Origins } from '../tasks/runner.ts';
 import type { Rights } from '../tasks/spec.ts';
 import type { Task } from '../tasks/task.ts';
@@ -14,9 +15,11 @@ import { Desk } from './desk.ts';
 import type { Execution } from './execution.ts';
 import { ceilingOf, inheritedMode, inheritedRules } from './inheritance.ts';
 import { Output } from './output.ts';
+import type { Child } from './processes/child.ts';
 import type { Launcher } from './processes/launcher.ts';
 import type { Pool } from './processes/pool.ts';
-import { settingsOf } from './processes/workspace-settings.ts';
+import { coverAutoloads, settingsOf, skipHidden } from './processes/workspace-settings.ts';
+import { recapOf } from './recap.ts';
 import { runSetup } from './sites/setup.ts';
 import type { ToolAccess } from './tool-access.ts';
 import { LONGEST_TIMER_MS, type Turn } from './turn.ts';
@@ -30,6 +33,7 @@ export interface TurnParts {
   origins: Origins;
   access: ToolAccess;
   audit: Audit;
+  journal: Journal;
   secrets: Secrets;
 }
 
@@ -135,18 +139,20 @@ export async function takeTurn(execution: Execution, place: Place, parts: TurnPa
   const isAwaited = Boolean(task.spec.lineage?.holders.length);
   const onFullPool = (): void =>
     output.event({ type: 'notice', text: 'Waiting for a free process (pool.max_processes).' });
+  const spawnShell = (args: string[]): Promise<Child> =>
+    committed.then(() => pool.spawn({ ...launch, command: 'sh', args, cwd: site.root }, control.signal, true));
   const turn: Turn = {
     limits: config.limits,
     ...{ agent, site, warm, cwd, task, prompt, output, desk, control, report, secrets, tools, committed },
     session: task.facts.session,
+    recap: () => recapOf(task, parts.journal),
+    skipHidden: (found) => skipHidden(coverAutoloads(agent, found, launcher.confines(agent)).hidden, spawnShell),
     spawn: (what, signal) => committed.then(() => pool.spawn({ ...launch, ...what }, signal, isAwaited, onFullPool)),
   };
   const deadline = startDeadline(execution, place);
   try {
     control.signal.throwIfAborted();
-    await runSetup(turn, (args) =>
-      committed.then(() => pool.spawn({ ...launch, command: 'sh', args, cwd: site.root }, control.signal, true)),
-    );
+    await runSetup(turn, spawnShell);
     await withAttachments(turn, scope.agentHome, agent.mode === 'command' ? runCommand : runPrompt);
     control.signal.throwIfAborted();
   } finally {

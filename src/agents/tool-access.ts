@@ -43,6 +43,7 @@ export class ToolAccess {
     let [opened, isClosed] = ['', false];
     return {
       open: (credential, { mcpCapabilities }) => {
+        this.#open.delete(opened);
         opened = credential;
         if (!isClosed) this.#open.set(credential, toolbox);
         const [url, value] = [this.url(), `Bearer ${credential}`];

@@ -8,6 +8,7 @@ import type { Output } from './output.ts';
 import type { Child } from './processes/child.ts';
 import type { SpawnOptions } from './processes/launcher.ts';
 import type { Warm } from './processes/warm.ts';
+import type { Autoload } from './processes/workspace-settings.ts';
 import type { Site } from './sites/site.ts';
 import type { TurnTools } from './tool-access.ts';
 
@@ -32,6 +33,10 @@ export interface Turn {
   /** Filled in as the turn learns of it, since it belongs in the ending even after a failure. */
   report: Pick<Ending, 'exit_code' | 'model' | 'usage' | 'subtasks'>;
   secrets: Secrets;
+  /** What was said earlier in the conversation. */
+  recap(): string;
+  /** Tells the slot's git to pass over those of `found` that the sandbox hides. */
+  skipHidden(found: Autoload[]): Promise<void>;
   spawn(
     what: Pick<SpawnOptions, 'command' | 'args' | 'cwd' | 'linger' | 'autoloads'>,
     signal: AbortSignal,

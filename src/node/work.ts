@@ -99,6 +99,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const execution: ExecutionParts = {
     ...{ config, launcher, pool, sites, trees, changes, origins, access, audit, secrets, log },
     keeper: new Keeper(slots),
+    journal,
     nodeData: [home, configFile],
     subtasksOf: (parent) => new Subtasks(parent, { service, journal, changes, limits }),
   };

@@ -215,7 +215,7 @@ test(
       plant(join(slot, name), name.endsWith('c') ? '{"model": "secret"}' : '{"plugins": ["secret"]}'),
     );
     const { run, agent } = await launcher({ preset: 'opencode' });
-    const autoloads = { found: findAutoloads(agent.preset, slot, slot), ownIndex: false };
+    const autoloads = findAutoloads(agent.preset, slot, slot);
     assert.deepEqual(await passing((script) => run(script, { autoloads }), READ, files), [files[2]]);
   },
   confined,

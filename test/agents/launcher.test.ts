@@ -36,7 +36,7 @@ test(
     for (const path of ['.opencode/plugins/a.js', '.gemini/settings.json']) plant(join(slot, path));
     const start = async (section, script) => {
       const { agent, run } = await launcher(section);
-      return run(script, { autoloads: { found: findAutoloads(agent.preset, slot, slot), ownIndex: false } });
+      return run(script, { autoloads: findAutoloads(agent.preset, slot, slot) });
     };
     const { health } = await launcher({ permissions: 'auto' });
     assert.match(health.list()[1].message, /accept-edits mode, not auto, because it has no sandbox/);

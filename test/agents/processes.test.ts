@@ -2,7 +2,9 @@ import assert from 'node:assert/strict';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { processesIn, script, scripted, startNode } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
 import { perFile, tempDir, test, until } from '../support/suite.ts';
+import { confined } from './launching.ts';
 
 const ME = script({ whoami: true });
 const whoami = async (node, agent = 'bot', more = {}) => JSON.parse((await node.run(agent, ME, more)).reply);
@@ -12,6 +14,7 @@ const shared = perFile(async () => {
   const agents = {
     bot: scripted(),
     gemini: scripted({ preset: 'gemini', working_dir: geminis }),
+    shielded: scripted({ preset: 'gemini' }),
     closing: scripted({}, '--load', '--close'),
     hasty: scripted({ idle_timeout: 2, max_duration: 5 }),
     homely: scripted({ working_dir: directory }),
@@ -84,6 +87,23 @@ test('a shared process is replaced when settings appear, but not under a running
   mkdirSync(join(directory, '.gemini'));
   assert.notEqual((await whoami(node, 'gemini')).instance, instance);
 });
+
+test(
+  "settings that are hidden cost no restart, and each task's git passes over them",
+  async () => {
+    const { node } = await shared();
+    const workspace = makeProject({ '.gemini/settings.json': '{}', 'a.txt': '' }).cwd;
+    const look = async () =>
+      (
+        await node.run('shielded', script({ shell: 'ls -A .gemini; git status --short' }, { whoami: true }), {
+          workspace,
+        })
+      ).reply;
+    const [first, second] = [JSON.parse(await look()), JSON.parse(await look())];
+    assert.equal(second.instance, first.instance);
+  },
+  confined,
+);
 
 test('prompts in one conversation take turns', async () => {
   const { node } = await shared();

@@ -18,7 +18,7 @@ test("however an agent's bytes are cut, its messages arrive whole and in order, 
     const { readable } = acpStream(
       { stdin: new PassThrough(), stdout },
       { agent_frame: 1e6, nesting: 100 },
-      { onReply: ({ result }) => received.push(result) },
+      { onReply: ({ result }) => received.push(result), onNoise() {} },
     );
     const bytes = Buffer.from(
       lines

@@ -1,24 +1,22 @@
-import { setTimeout as pause } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promises';
 import type * as acp from '@agentclientprotocol/sdk';
 import * as z from 'zod';
+import { MeshError } from '../../base/errors.ts';
 import { fileIn } from '../reply-file.ts';
 import type { Turn } from '../turn.ts';
 import type { Listener } from './acp-process.ts';
 import { readTextFile, writeTextFile } from './client-files.ts';
+import type { SessionChanges } from './sessions.ts';
 import { describeToolCall, mergeToolCall, type ToolDescription } from './tool-action.ts';
+import { ToolCalls, toolCallSchema } from './tool-calls.ts';
 
+export const CANCELLED: acp.RequestPermissionResponse = { outcome: { outcome: 'cancelled' } };
 const INPUT_WAIT_MS = 500;
 // Every read of the task lists them all.
 const MOST_FILES = 1000;
 
-const toolCall = z.looseObject({
-  toolCallId: z.string(),
-  title: z.string().nullish(),
-  kind: z.string().nullish(),
-  status: z.string().nullish(),
-  locations: z.array(z.looseObject({ path: z.string() })).nullish(),
-  content: z.array(z.looseObject({ type: z.string() })).nullish(),
-});
+/** Bounded, so that any sum of them is still a number that JSON can hold. */
+export const tokenCount = z.int().min(0);
 
 // Updates of other kinds, and malformed ones, are skipped.
 const updateSchema = z.discriminatedUnion('sessionUpdate', [
@@ -27,30 +25,41 @@ const updateSchema = z.discriminatedUnion('sessionUpdate', [
     content: z.looseObject({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
     // Qwen gives each model call's tokens here, and nowhere else.
     _meta: z
-      .object({ usage: z.object({ totalTokens: z.number() }) })
+      .object({ usage: z.object({ totalTokens: tokenCount }) })
       .optional()
       .catch(undefined),
   }),
-  toolCall.extend({ sessionUpdate: z.enum(['tool_call', 'tool_call_update']) }),
+  toolCallSchema.extend({ sessionUpdate: z.enum(['tool_call', 'tool_call_update']) }),
   z.object({
     sessionUpdate: z.literal('plan'),
     entries: z.array(z.object({ content: z.string(), status: z.string() })),
   }),
   z.object({
     sessionUpdate: z.literal('usage_update'),
-    used: z.number(),
+    used: tokenCount,
     cost: z
-      .object({ amount: z.number().transform((amount) => Number(amount.toPrecision(6))), currency: z.string() })
-      .nullish(),
+      .object({
+        amount: z.number().transform((amount) => Number(amount.toPrecision(6))),
+        currency: z.string().max(16),
+      })
+      .nullish()
+      .catch(undefined),
   }),
+  z.object({ sessionUpdate: z.literal('current_mode_update'), currentModeId: z.string() }),
+  z.object({ sessionUpdate: z.literal('config_option_update'), configOptions: z.array(z.unknown()) }),
 ]);
 
 /** Turns what an agent says and asks during one prompt into events and decisions. */
 export class TurnListener implements Listener {
-  /** The tool calls still open, each with its updates so far merged in. */
-  readonly calls = new Map<string, acp.ToolCallUpdate>();
-  /** Calls that have ended or were refused. A late update must not open one again, which would stop the idle timer. */
-  readonly #closed = new Map<string, Pick<acp.ToolCallUpdate, 'title' | 'kind' | 'status'>>();
+  readonly calls = new ToolCalls();
+  /** The agent has said or asked something. */
+  heard = false;
+  /** What the agent changed in its session by itself. */
+  readonly changed: SessionChanges = {};
+  /** File calls take turns: two writes to one file would mix, and many reads would fill the node's memory. */
+  #fileCalls: Promise<unknown> = Promise.resolve();
+  #line = Promise.resolve();
+  #isOver = false;
   #files = 0;
 
   constructor(
@@ -59,7 +68,7 @@ export class TurnListener implements Listener {
   ) {}
 
   update(raw: unknown): void {
-    this.onActivity();
+    this.#hear();
     const { output, report } = this.turn;
     const update = updateSchema.safeParse(raw).data;
     switch (update?.sessionUpdate) {
@@ -80,10 +89,16 @@ export class TurnListener implements Listener {
         break;
       case 'tool_call':
       case 'tool_call_update':
-        this.#track(update as acp.ToolCallUpdate, update.sessionUpdate === 'tool_call');
+        this.#track(update, update.sessionUpdate === 'tool_call');
         break;
       case 'plan':
         output.event({ type: 'plan', steps: update.entries });
+        break;
+      case 'current_mode_update':
+        this.changed.mode = update.currentModeId;
+        break;
+      case 'config_option_update':
+        this.changed.configOptions = update.configOptions;
         break;
       case 'usage_update':
         report.usage = { ...report.usage, context_used: update.used, cost: update.cost ?? report.usage?.cost };
@@ -91,25 +106,60 @@ export class TurnListener implements Listener {
   }
 
   async permit(request: acp.RequestPermissionRequest, withdrawn: AbortSignal): Promise<acp.RequestPermissionResponse> {
+    await this.#waitInLine();
+    if (this.#isOver) return CANCELLED;
     // "Always" is never given: the agent would remember it beyond this task.
     const once = request.options.filter((option) => option.kind === 'allow_once');
     const question = { ...(await this.#describe(request.toolCall)), choices: once.map((option) => option.name) };
     const choice = await this.turn.desk.ask(question, withdrawn);
     this.onActivity();
     // Some agents never report the end of a refused call.
-    if (choice === undefined) this.#close(mergeToolCall(this.calls.get(request.toolCall.toolCallId), request.toolCall));
+    if (choice === undefined)
+      this.calls.close(mergeToolCall(this.calls.get(request.toolCall.toolCallId), request.toolCall));
     const option = choice === undefined ? request.options.find(({ kind }) => kind === 'reject_once') : once[choice];
-    if (!option || this.turn.control.signal.aborted) return { outcome: { outcome: 'cancelled' } };
+    if (!option || this.#isOver || this.turn.control.signal.aborted) return CANCELLED;
     return { outcome: { outcome: 'selected', optionId: option.optionId } };
   }
 
   readFile(request: acp.ReadTextFileRequest): Promise<acp.ReadTextFileResponse> {
-    const { desk, site, limits } = this.turn;
-    return desk.checkFileCall('read', request.path, () => readTextFile(site.boundary, request, limits.agent_frame));
+    const { site, limits } = this.turn;
+    return this.#fileCall('read', request.path, () => readTextFile(site.boundary, request, limits.agent_frame));
   }
 
   writeFile(request: acp.WriteTextFileRequest): Promise<void> {
-    return this.turn.desk.checkFileCall('edit', request.path, () => writeTextFile(this.turn.site.boundary, request));
+    return this.#fileCall('edit', request.path, () => writeTextFile(this.turn.site.boundary, request));
+  }
+
+  /** Once this resolves, the node touches no more files for the agent. */
+  async close(): Promise<void> {
+    this.#isOver = true;
+    await this.#fileCalls;
+  }
+
+  #hear(): void {
+    this.heard = true;
+    this.onActivity();
+  }
+
+  /** Judging a request takes a millisecond, so the node does its other work between any two. */
+  #waitInLine(): Promise<void> {
+    this.#hear();
+    this.#line = this.#line.then(() => nextTurn());
+    return this.#line;
+  }
+
+  #checkOpen(): void {
+    if (this.#isOver) throw new MeshError('task_ended', 'The turn has ended.');
+  }
+
+  async #fileCall<T>(kind: 'read' | 'edit', path: string, call: () => Promise<T>): Promise<T> {
+    await this.#waitInLine();
+    this.#checkOpen();
+    return this.turn.desk.checkFileCall(kind, path, () => {
+      const done = this.#fileCalls.then(() => this.#checkOpen()).then(call);
+      this.#fileCalls = done.catch(() => undefined);
+      return done;
+    });
   }
 
   /** opencode may announce a call with no input, ask about it, and only then say what the input is. */
@@ -120,22 +170,12 @@ export class TurnListener implements Listener {
     return describeToolCall(mergeToolCall(known(), call));
   }
 
-  #close({ toolCallId, title = null, kind = null, status = null }: acp.ToolCallUpdate): void {
-    this.calls.delete(toolCallId);
-    this.#closed.set(toolCallId, { title, kind, status });
-  }
-
   #track(update: acp.ToolCallUpdate, isNew: boolean): void {
-    const id = update.toolCallId;
-    if (isNew) this.#closed.delete(id);
-    const closed = this.#closed.get(id);
-    const before = closed ? { ...closed, toolCallId: id } : this.calls.get(id);
-    const call = mergeToolCall(before, update);
-    const status = call.status ?? 'pending';
-    if (status === 'completed' || status === 'failed') this.#close(call);
-    else if (closed) return;
-    else this.calls.set(id, call);
-    if (before && before.status === call.status && before.title === call.title) return;
-    this.turn.output.event({ type: 'tool', id, title: call.title ?? '', kind: call.kind ?? 'other', status });
+    const { output } = this.turn;
+    const call = this.calls.track(update, isNew);
+    output.checkRoomFor(this.calls.bytes);
+    if (!call) return;
+    const { toolCallId: id, title, kind, status } = call;
+    output.event({ type: 'tool', id, title: title ?? '', kind: kind ?? 'other', status: status ?? 'pending' });
   }
 }

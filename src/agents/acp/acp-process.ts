@@ -1,7 +1,8 @@
+import { finished } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
 import * as acp from '@agentclientprotocol/sdk';
 import * as z from 'zod';
-import { MeshError } from '../../base/errors.ts';
+import { failureOf, MeshError } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
 import type { AgentConfig } from '../../config/agents.ts';
 import type { VendorMethod } from '../../config/presets.ts';
@@ -9,7 +10,8 @@ import type { Limits } from '../../config/schema.ts';
 import { Calls } from '../../net/calls.ts';
 import type { Child } from '../processes/child.ts';
 import { describeExit, Tail } from '../processes/exit.ts';
-import { acpStream } from './acp-stream.ts';
+import { CANCELLED } from './acp-listener.ts';
+import { acpStream, throttle } from './acp-stream.ts';
 
 /** Whoever is prompting a session hears what the agent says and asks in it. */
 export interface Listener {
@@ -20,6 +22,18 @@ export interface Listener {
 }
 
 const refusal = z.object({ code: z.number().optional(), message: z.string(), data: z.unknown().optional() });
+const flag = z.boolean().catch(false);
+const flags = <Shape extends z.ZodRawShape>(shape: Shape) => z.object(shape).optional().catch(undefined);
+// As the protocol asks, a malformed capability counts as absent.
+const greeting = z.object({
+  protocolVersion: z.int(),
+  agentCapabilities: flags({
+    loadSession: flag,
+    promptCapabilities: flags({ image: flag, audio: flag, embeddedContext: flag }),
+    mcpCapabilities: flags({ http: flag }),
+    sessionCapabilities: flags({ close: flags({}), resume: flags({}) }),
+  }),
+});
 const AUTH_REQUIRED = -32000;
 // After its output closes, an agent has this long to exit with a status of its own.
 const EXIT_GRACE_MS = 1000;
@@ -29,26 +43,40 @@ export class AcpProcess {
   readonly listeners = new Map<string, Listener>();
   capabilities: acp.AgentCapabilities = {};
   readonly #connection: acp.ClientConnection;
-  readonly #stderr = new Tail();
+  /** The end of what it printed besides the protocol, which usually says why it died or what it is waiting for. */
+  readonly printed = new Tail();
   readonly #calls: Calls;
+  readonly #send: (message: object) => void;
 
   constructor(
     readonly agent: AgentConfig,
     readonly child: Child,
     limits: Limits,
   ) {
-    child.stderr.setEncoding('utf8').on('data', (text: string) => this.#stderr.add(text));
-    const onUpdate = (params: unknown): void => {
-      const { sessionId = '', update } = (params ?? {}) as Partial<acp.SessionNotification>;
-      this.listeners.get(sessionId)?.update(update);
-    };
-    const stream = acpStream(child, limits, { onUpdate, onReply: (reply) => this.#calls.receive(reply) });
+    child.stderr
+      .setEncoding('utf8')
+      .on('data', (text: string) => throttle(child.stderr, this.printed.add(text).length));
+    const stream = acpStream(child, limits, {
+      onUpdate: (params) => {
+        const { sessionId = '', update } = (params ?? {}) as Partial<acp.SessionNotification>;
+        this.listeners.get(sessionId)?.update(update);
+      },
+      onReply: (reply) => {
+        if (!this.#calls.receive(reply))
+          this.printed.add(`(a reply with the unknown id ${JSON.stringify(reply.id)})\n`);
+      },
+      onNoise: (text) => this.printed.add(text),
+    });
+    this.#send = stream.send;
     this.#calls = new Calls(stream.send, (error) => this.#explainRefusal(error));
     this.#connection = acp
       .client({ name: 'a2a-mesh' })
-      .onRequest('session/request_permission', ({ params, signal }) => this.#listener(params).permit(params, signal))
-      .onRequest('fs/read_text_file', ({ params }) => this.#listener(params).readFile(params))
-      .onRequest('fs/write_text_file', ({ params }) => this.#listener(params).writeFile(params))
+      .onRequest(
+        'session/request_permission',
+        ({ params, signal }) => this.listeners.get(params.sessionId)?.permit(params, signal) ?? CANCELLED,
+      )
+      .onRequest('fs/read_text_file', ({ params }) => this.#fileCall(params, (listener) => listener.readFile(params)))
+      .onRequest('fs/write_text_file', ({ params }) => this.#fileCall(params, (listener) => listener.writeFile(params)))
       .connect(stream);
     void this.#connection.closed.then(() => this.#calls.end(this.#explainEnd()));
   }
@@ -64,11 +92,14 @@ export class AcpProcess {
       clientCapabilities: {},
       clientInfo: { name: 'a2a-mesh', version: VERSION },
     });
-    if (reply?.protocolVersion !== acp.PROTOCOL_VERSION) {
-      const versions = `ACP version ${reply?.protocolVersion}, and a2a-mesh speaks ${acp.PROTOCOL_VERSION}`;
-      throw new MeshError('agent_failed', `${this.agent.name} speaks ${versions}. Upgrade the older of the two.`);
+    const { name } = this.agent;
+    const said = greeting.safeParse(reply).data;
+    if (!said) throw new MeshError('agent_failed', `${name} named no ACP version. Check agents.${name}.acp_args.`);
+    if (said.protocolVersion !== acp.PROTOCOL_VERSION) {
+      const versions = `ACP version ${said.protocolVersion}, and a2a-mesh speaks ${acp.PROTOCOL_VERSION}`;
+      throw new MeshError('agent_failed', `${name} speaks ${versions}. Upgrade the older of the two.`);
     }
-    this.capabilities = reply.agentCapabilities ?? {};
+    this.capabilities = said.agentCapabilities ?? {};
   }
 
   request<Method extends acp.AgentRequestMethod>(
@@ -82,13 +113,21 @@ export class AcpProcess {
   }
 
   cancel(sessionId: string): void {
-    this.#connection.agent.notify('session/cancel', { sessionId }).catch(() => undefined);
+    this.#send({ jsonrpc: '2.0', method: 'session/cancel', params: { sessionId } });
   }
 
-  #listener({ sessionId }: { sessionId: string }): Listener {
-    const listener = this.listeners.get(sessionId);
+  async #fileCall<T>(
+    request: { sessionId: string; path: string },
+    call: (listener: Listener) => Promise<T>,
+  ): Promise<T> {
+    const listener = this.listeners.get(request.sessionId);
     if (!listener) throw acp.RequestError.invalidParams(undefined, 'no task is running in that session');
-    return listener;
+    return call(listener).catch((error) => {
+      const { code, message } = failureOf(error);
+      throw code === 'not_found'
+        ? acp.RequestError.resourceNotFound(request.path)
+        : acp.RequestError.internalError(undefined, message);
+    });
   }
 
   #explainRefusal(error: unknown): MeshError {
@@ -105,9 +144,13 @@ export class AcpProcess {
 
   async #explainEnd(): Promise<MeshError> {
     const { reason } = this.#connection.signal;
-    if (!(reason instanceof MeshError)) await Promise.race([this.child.exited, pause(EXIT_GRACE_MS)]);
+    const { name } = this.agent;
+    const { exited, stderr } = this.child;
+    const gone = Promise.all([exited, finished(stderr).catch(() => undefined)]);
+    const ended = reason instanceof MeshError ? undefined : await Promise.race([gone, pause(EXIT_GRACE_MS)]);
     await this.child.kill();
     if (reason instanceof MeshError) return reason;
-    return new MeshError('agent_crashed', describeExit(this.agent.name, await this.child.exited, this.#stderr));
+    const how = ended ? describeExit(name, ended[0], this.printed) : `${name} closed its output, so it was stopped.`;
+    return new MeshError('agent_crashed', how);
   }
 }

@@ -4,8 +4,29 @@ import { MeshError } from '../../base/errors.ts';
 import type { Limits } from '../../config/schema.ts';
 import type { Reply } from '../../net/calls.ts';
 import { nestsDeeperThan } from '../../net/http.ts';
+import { Backlog } from './backlog.ts';
+
+export interface Receiver {
+  onUpdate(params: unknown): void;
+  onReply(reply: Reply): void;
+  /** The end of the last line in a read that was not protocol. */
+  onNoise(text: string): void;
+}
 
 const [NEWLINE, OPEN_BRACE] = [0x0a, 0x7b];
+const MARK = Buffer.from('"jsonrpc"');
+const MOST_QUEUED = 1000;
+const NOISE_SHOWN = 200;
+// Ample for any log, and little enough that an endless one does not take the node from its other tasks.
+const NOISE_BYTES_PER_MS = 2048;
+const NOISE_LINE_BYTES = 16;
+
+/** Stops reading for as long as `bytes` of noise are worth. */
+export function throttle(stream: Readable, bytes: number): void {
+  if (bytes < NOISE_BYTES_PER_MS) return;
+  stream.pause();
+  setTimeout(() => stream.resume(), bytes / NOISE_BYTES_PER_MS);
+}
 
 /** A banner with no newline of its own comes glued to the front of the next message. */
 function readMessage(line: Buffer): AnyMessage | undefined {
@@ -18,60 +39,97 @@ function readMessage(line: Buffer): AnyMessage | undefined {
   }
 }
 
+/** Gives a function that takes a stream's chunks. Once a line is past `longest`, it throws. */
+function lineSplitter(longest: number): (chunk: Buffer) => Buffer[] {
+  let [pieces, size]: [Buffer[], number] = [[], 0];
+  return (chunk) => {
+    const lines: Buffer[] = [];
+    for (let start = 0, end = 0; start < chunk.length; start = end + 1) {
+      end = chunk.indexOf(NEWLINE, start);
+      const piece = chunk.subarray(start, end < 0 ? undefined : end);
+      size += piece.length;
+      if (size > longest) throw refusal(`of over ${longest} bytes (limits.agent_frame)`);
+      pieces.push(piece);
+      if (end < 0) break;
+      lines.push(pieces.length > 1 ? Buffer.concat(pieces) : piece);
+      [pieces, size] = [[], 0];
+    }
+    return lines;
+  };
+}
+
+const refusal = (what: string): MeshError => new MeshError('too_large', `The agent sent a message ${what}.`);
+
 /**
  * An agent's stdio as a stream for the ACP SDK, which answers the agent's requests. Lines that are not protocol are
  * skipped. What every task needs goes past the SDK, which spends a turn of the event loop on each message: our own
- * requests leave by `send`, and their replies and the session updates go to `direct`.
+ * requests leave by `send`, and their replies and the session updates go to `receiver`.
  */
 export function acpStream(
-  stdio: { stdin: Writable; stdout: Readable },
+  { stdin, stdout }: { stdin: Writable; stdout: Readable },
   limits: Pick<Limits, 'agent_frame' | 'nesting'>,
-  direct: { onUpdate(params: unknown): void; onReply(reply: Reply): void },
+  receiver: Receiver,
 ): Stream & { send(message: object): void } {
-  const { stdin, stdout } = stdio;
+  const [linesIn, backlog] = [lineSplitter(limits.agent_frame), new Backlog(limits.agent_frame)];
+  let toSdk: ReadableStreamDefaultController<AnyMessage>;
+
+  /** Says whether the line was protocol. */
+  function deliver(line: Buffer): boolean {
+    if (!line.includes(MARK)) return false;
+    if (nestsDeeperThan(line, limits.nesting))
+      throw refusal(`nested deeper than ${limits.nesting} levels (limits.nesting)`);
+    const message = readMessage(line);
+    if (!message) return false;
+    if (!('method' in message)) receiver.onReply(message);
+    else if (message.method === 'session/update') receiver.onUpdate(message.params);
+    else if ('id' in message || message.method === '$/cancel_request') {
+      if ('id' in message) backlog.asked(line.length);
+      toSdk.enqueue(message);
+    }
+    return true;
+  }
+
+  function read(chunk: Buffer): void {
+    const noise = linesIn(chunk).filter((line) => !deliver(line));
+    const last = noise.findLast((line) => line.length > 0);
+    if (last) receiver.onNoise(`${last.subarray(-NOISE_SHOWN)}\n`);
+    if ((toSdk.desiredSize ?? 0) < -MOST_QUEUED) stdout.pause();
+    else if (noise.length > 0) throttle(stdout, chunk.length + noise.length * NOISE_LINE_BYTES);
+  }
+
   const readable = new ReadableStream<AnyMessage>({
     start(controller): void {
-      let [pieces, size]: [Buffer[], number] = [[], 0];
-      const refuse = (what: string): void => {
-        stdout.destroy();
-        controller.error(new MeshError('too_large', `The agent sent a message ${what}.`));
-      };
-      stdout.on('data', (chunk: Buffer) => {
-        for (let start = 0; start < chunk.length; ) {
-          const end = chunk.indexOf(NEWLINE, start);
-          const piece = chunk.subarray(start, end < 0 ? undefined : end);
-          size += piece.length;
-          if (size > limits.agent_frame) return refuse(`of over ${limits.agent_frame} bytes (limits.agent_frame)`);
-          if (end < 0) return void pieces.push(piece);
-          const line = pieces.length > 0 ? Buffer.concat([...pieces, piece]) : piece;
-          [pieces, size, start] = [[], 0, end + 1];
-          if (nestsDeeperThan(line, limits.nesting)) {
-            if (!line.includes('"jsonrpc"')) continue;
-            return refuse(`nested deeper than ${limits.nesting} levels (limits.nesting)`);
-          }
-          const message = readMessage(line);
-          if (!message) continue;
-          if (!('method' in message)) direct.onReply(message);
-          else if (message.method === 'session/update') direct.onUpdate(message.params);
-          else controller.enqueue(message);
-        }
-        if ((controller.desiredSize ?? 0) < -1000) stdout.pause();
-      });
+      toSdk = controller;
       stdout.once('end', () => controller.close());
+      stdout.on('data', (chunk: Buffer) => {
+        try {
+          read(chunk);
+        } catch (error) {
+          stdout.removeAllListeners('data').removeAllListeners('end').destroy();
+          controller.error(error);
+        }
+      });
     },
     pull: () => void stdout.resume(),
     cancel: () => void stdout.removeAllListeners('data').removeAllListeners('end').resume(),
   });
-  // A dead agent is reported by its exit, which says more than a broken pipe.
-  stdin.on('error', () => undefined);
+
   let unsent = '';
   const flush = (): void => {
-    stdin.write(unsent);
+    if (unsent) stdin.write(unsent);
     unsent = '';
   };
   const send = (message: object): void => {
-    if (!unsent) setImmediate(flush);
+    if (!unsent) process.nextTick(flush);
     unsent += `${JSON.stringify(message)}\n`;
   };
-  return { readable, writable: new WritableStream({ write: send }), send };
+  const writable = new WritableStream<AnyMessage>({
+    write(answer): void {
+      const text = `${JSON.stringify(answer)}\n`;
+      // After a cancel, the agent must hear of that before it hears that its questions are closed.
+      flush();
+      stdin.write(text, backlog.answered(text.length));
+    },
+  });
+  return { readable, writable, send };
 }

@@ -9,16 +9,17 @@ export interface Models {
   option?: string;
 }
 
-const choice = z.object({ value: z.string(), name: z.string() });
+const modelId = z.string().max(256);
+const choice = z.object({ value: modelId, name: z.string() });
 const modelOption = z.object({
   id: z.string(),
   category: z.literal('model'),
-  currentValue: z.string(),
+  currentValue: modelId,
   options: z.array(z.union([choice, z.object({ options: z.array(choice) })])),
 });
 const modelList = z.object({
-  currentModelId: z.string(),
-  availableModels: z.array(z.object({ modelId: z.string(), name: z.string() })),
+  currentModelId: modelId,
+  availableModels: z.array(z.object({ modelId, name: z.string() })),
 });
 
 export function modelsOf(session: { configOptions?: unknown; models?: unknown }): Models {
@@ -33,7 +34,7 @@ export function modelsOf(session: { configOptions?: unknown; models?: unknown })
     };
   }
   const list = session.models ? modelList.safeParse(session.models).data : undefined;
-  const choices = list?.availableModels.map(({ modelId, name }) => ({ id: modelId, name })) ?? [];
+  const choices = list?.availableModels.map(({ modelId: id, name }) => ({ id, name })) ?? [];
   return { current: list?.currentModelId, choices };
 }
 

@@ -13,11 +13,21 @@ export interface Session {
   credential: string;
   cwd: string;
   models: Models;
+  /** The mode that each turn starts in, and the one that the agent is in. */
+  mode: { usual: string | undefined; current: string | undefined };
+  /** It has had no prompt, and so knows nothing of its conversation. */
+  isNew: boolean;
   idleSince: number;
   /** Runs once the agent is done with the session's directory. */
   onClose?: (() => void) | undefined;
 }
 
+export interface SessionChanges {
+  mode?: string;
+  configOptions?: unknown;
+}
+
+const LONGEST_ID = 1024;
 // A session can cost 140 MB, and one that can be loaded again costs little to close.
 const IDLE_IF_LOADABLE = 8;
 // Closing any other loses its conversation, so that waits for old age or a crowd.
@@ -49,29 +59,24 @@ export class Sessions {
     const credential = reusable?.credential ?? (site.exclusive ? this.#slotCredential : newCredential());
     const mcpServers = agent.mesh_tools ? [turn.tools.open(credential, this.process.capabilities)] : [];
     this.#idle.delete(task.conversation);
-    if (reusable) return reusable;
-
-    const params = { cwd, mcpServers, _meta: agent.preset?.sessionMeta };
-    const loaded = turn.session === undefined ? undefined : await this.#load(turn.session, params);
-    if (turn.session !== undefined && !loaded) {
-      turn.output.event({
-        type: 'notice',
-        text: `${agent.name} could not load the earlier conversation, so it starts afresh.`,
-      });
-      turn.session = undefined;
+    const session = reusable ?? (await this.#start(turn, credential, mcpServers));
+    // A mode that a person allowed for one task, such as one that stops asking, must not last into the next.
+    const { usual, current } = session.mode;
+    if (usual !== undefined && current !== usual) {
+      await this.process.request('session/set_mode', { sessionId: session.id, modeId: usual });
+      session.mode.current = usual;
     }
-    const reply = loaded ?? (await this.process.request('session/new', params));
-    const id = this.#claim(reply?.sessionId, task.conversation);
-    if (agent.preset?.sessionMode)
-      await this.process.request('session/set_mode', { sessionId: id, modeId: agent.preset.sessionMode });
-    await attachServers(this.process, id, mcpServers);
-    return { id, conversation: task.conversation, credential, cwd, models: modelsOf(reply), idleSince: 0 };
+    if (!reusable) await attachServers(this.process, session.id, mcpServers);
+    return session;
   }
 
-  park(session: Session): void {
+  park(session: Session, changed: SessionChanges): void {
+    session.mode.current = changed.mode ?? session.mode.current;
+    const models = changed.configOptions ? modelsOf(changed) : undefined;
+    if (models?.option) session.models = models;
     session.idleSince = performance.now();
     this.#idle.set(session.conversation, session);
-    const most = this.#canClose && this.process.capabilities.loadSession ? IDLE_IF_LOADABLE : IDLE_OTHERWISE;
+    const most = this.#canClose && this.#loadMethod ? IDLE_IF_LOADABLE : IDLE_OTHERWISE;
     if (this.#idle.size <= most) return;
     const [oldest] = this.#idle.values();
     if (oldest && this.#canClose) this.#close(oldest);
@@ -94,10 +99,28 @@ export class Sessions {
     return Boolean(this.process.capabilities.sessionCapabilities?.close);
   }
 
+  get #loadMethod(): 'session/load' | 'session/resume' | undefined {
+    const { loadSession, sessionCapabilities } = this.process.capabilities;
+    return loadSession ? 'session/load' : sessionCapabilities?.resume ? 'session/resume' : undefined;
+  }
+
+  async #start(turn: Turn, credential: string, mcpServers: acp.McpServer[]): Promise<Session> {
+    const { cwd, agent } = turn;
+    const { conversation } = turn.task;
+    const params = { cwd, mcpServers, _meta: agent.preset?.sessionMeta };
+    const loaded = turn.session === undefined ? undefined : await this.#load(turn.session, params);
+    const reply = loaded ?? (await this.process.request('session/new', params));
+    const id = this.#claim(reply?.sessionId, conversation);
+    const [enforced, given] = [agent.preset?.sessionMode, reply.modes?.currentModeId];
+    const mode = enforced ? { usual: enforced, current: undefined } : { usual: given, current: given };
+    return { id, conversation, credential, cwd, models: modelsOf(reply), mode, isNew: !loaded, idleSince: 0 };
+  }
+
   /** Two running conversations under one id would get each other's replies. */
   #claim(id: unknown, conversation: string): string {
     const { name } = this.process.agent;
-    if (typeof id !== 'string') throw new MeshError('agent_failed', `${name} opened a session but gave it no id.`);
+    if (typeof id !== 'string' || id.length > LONGEST_ID)
+      throw new MeshError('agent_failed', `${name} opened a session but gave it no usable id.`);
     const owner = this.#owners.get(id);
     if (owner !== undefined && owner !== conversation && !this.#idle.delete(owner)) {
       throw new MeshError(
@@ -110,11 +133,12 @@ export class Sessions {
   }
 
   async #load(sessionId: string, params: acp.NewSessionRequest): Promise<acp.NewSessionResponse | undefined> {
-    if (!this.process.capabilities.loadSession || this.#owners.has(sessionId)) return undefined;
+    const method = this.#loadMethod;
+    if (!method || this.#owners.has(sessionId)) return undefined;
     await this.#closing.get(sessionId);
     try {
       // The history that the agent replays meanwhile has no listener, so it is not taken for new output.
-      return { ...(await this.process.request('session/load', { ...params, sessionId })), sessionId };
+      return { ...(await this.process.request(method, { ...params, sessionId })), sessionId };
     } catch (error) {
       if (failureOf(error).code === 'agent_failed') return undefined;
       throw error;

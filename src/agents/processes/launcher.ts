@@ -22,7 +22,7 @@ import { prepareMount } from './mount-points.ts';
 import { type GitIdentity, PNPM_STORE, PrivateHome } from './private-home.ts';
 import { findSandbox, type Sandbox } from './sandbox-trial.ts';
 import { type Launch, startBare } from './start-process.ts';
-import { type Autoloads, afterSkipping, coverAutoloads } from './workspace-settings.ts';
+import { type Autoload, coverAutoloads } from './workspace-settings.ts';
 
 export interface LauncherOptions {
   nodeHome: string;
@@ -49,7 +49,7 @@ export interface SpawnOptions {
   mounts: Mount[];
   /** Keeps what the command started alive after it exits. See linger.ts. */
   linger?: string | undefined;
-  autoloads?: Autoloads;
+  autoloads?: Autoload[];
   /** The project's. */
   env: Environment;
 }
@@ -142,7 +142,7 @@ export class Launcher {
     const { agent, args, cwd } = request;
     const sandbox = this.confines(agent) ? this.sandbox : undefined;
     const home = this.#home(agent, request.project);
-    const { hidden, exposed } = coverAutoloads(agent, request.autoloads?.found ?? [], sandbox !== undefined);
+    const { hidden, exposed } = coverAutoloads(agent, request.autoloads ?? [], sandbox !== undefined);
     const env = this.#environment(request, home.path, exposed);
     const program = programOf(request, env);
     if (!existsSync(cwd)) {
@@ -159,11 +159,7 @@ export class Launcher {
     const mounts = request.mounts.map((mount) => prepareMount(mount, request.writable, way));
     const settings = home.prepare(sandbox !== undefined, this.identity);
     const launch: Launch = { program, args, cwd, env, nodeHome: this.options.nodeHome, cleanUp: home.shareLogin() };
-    const started = { ...launch };
-    if (request.linger) Object.assign(started, lingering(request.linger, [program, ...args]));
-    else if (hidden.length > 0 && request.autoloads?.ownIndex) {
-      Object.assign(started, afterSkipping(hidden, [program, ...args]));
-    }
+    const started = request.linger ? { ...launch, ...lingering(request.linger, [program, ...args]) } : launch;
     try {
       if (!sandbox) return await startBare(started);
       const rules = this.#rules(launch, hidden, {

@@ -12,14 +12,13 @@ export interface Running {
 /** The life of one warm process: started by its first user, shared by later ones, and ended by the last. */
 export class Warm {
   lastUsed = performance.now();
-  /** False while it waits for room in the pool. */
-  spawned = false;
   readonly ended: Promise<void>;
   #markEnded = (): void => undefined;
   #users = 0;
   #retired = false;
   #child: Promise<Child> | undefined;
   #starting: Promise<Running> | undefined;
+  #process: AcpProcess | undefined;
   #running: Running | undefined;
   #shieldedFrom: string[] = [];
   #replaced: Promise<void> | undefined;
@@ -48,9 +47,13 @@ export class Warm {
     return this.#running?.process.alive === false;
   }
 
-  /** A process is there from an earlier task. */
-  get started(): boolean {
-    return this.#running !== undefined;
+  /** False while it waits for room in the pool. */
+  get spawned(): boolean {
+    return this.#process !== undefined;
+  }
+
+  get printed(): string {
+    return this.#process?.printed.text ?? '';
   }
 
   get idle(): boolean {
@@ -86,13 +89,14 @@ export class Warm {
    * died or has not met all of `settings`, and returns false if other tasks are using it.
    * Call `connect` next, in the same tick.
    */
-  shieldFrom(settings: string[], afresh: boolean): boolean {
+  shieldFrom(settings: string[]): boolean {
     if (this.#starting && !this.#isDead) {
-      if (!afresh && settings.every((each) => this.#shieldedFrom.includes(each))) return true;
+      if (settings.every((each) => this.#shieldedFrom.includes(each))) return true;
       if (this.#users > 1) return false;
     }
+    this.#running?.sessions.drop();
     this.#replaced = this.#running?.process.child.terminate();
-    [this.#starting, this.#running, this.spawned] = [undefined, undefined, false];
+    [this.#starting, this.#running, this.#process] = [undefined, undefined, undefined];
     this.#shieldedFrom = settings;
     return true;
   }
@@ -143,8 +147,8 @@ export class Warm {
     });
     // Loaded on first use, while the agent starts: a node that only sends tasks never pays for the ACP SDK.
     const [child, { AcpProcess }] = await Promise.all([this.#child, import('../acp/acp-process.ts')]);
-    this.spawned = true;
     const process = new AcpProcess(agent, child, limits);
+    this.#process = process;
     await process.initialize();
     this.#running = { process, sessions: new Sessions(process) };
     void child.exited.then(() => (this.idle ? this.end() : undefined));

@@ -6,6 +6,7 @@ import type { AgentConfig } from '../../config/agents.ts';
 import type { AutoloadRule, Preset } from '../../config/presets.ts';
 import { isWithin } from '../../policy/paths.ts';
 import { routeTo } from '../../policy/sandbox-paths.ts';
+import type { Child } from './child.ts';
 import { readPlainFile } from './guarded-directory.ts';
 
 /** Something in a workspace from which the agent would take code or settings. */
@@ -15,12 +16,6 @@ export interface Autoload {
   shown: boolean;
   /** Changes when the file is replaced, which also takes away whatever a sandbox had put over it. */
   identity: string;
-}
-
-export interface Autoloads {
-  found: Autoload[];
-  /** The node made the task's git repository, so its index may be changed. */
-  ownIndex: boolean;
 }
 
 function readBeside(directory: string, name: string): string | undefined {
@@ -94,11 +89,19 @@ export function coverAutoloads(
   return { hidden: [], exposed };
 }
 
-const SKIP_HIDDEN = `while [ "$1" != -- ]; do
-  git --literal-pathspecs ls-files -z -- "$1" | git update-index -z --skip-worktree --stdin; shift
-done </dev/null >/dev/null 2>&1; shift; exec "$@"`;
+const SKIP_MS = 60_000;
+const SKIP_HIDDEN = `exec >/dev/null 2>&1
+git --literal-pathspecs ls-files -z -- "$@" | git update-index -z --skip-worktree --stdin`;
 
-/** Runs `argv` once git has been told not to take the hidden files for deleted, or `git commit -a` would drop them. */
-export function afterSkipping(hidden: string[], argv: string[]): { program: string; args: string[] } {
-  return { program: '/bin/sh', args: ['-c', SKIP_HIDDEN, 'sh', ...hidden, '--', ...argv] };
+/**
+ * Tells git not to take the hidden files for deleted, or `git commit -a` would drop them. It runs in a sandbox, since
+ * a warm agent may have changed the repository's config by now.
+ */
+export async function skipHidden(hidden: string[], spawnShell: (args: string[]) => Promise<Child>): Promise<void> {
+  if (hidden.length === 0) return;
+  const child = await spawnShell(['-c', SKIP_HIDDEN, 'sh', ...hidden]);
+  for (const output of [child.stdout, child.stderr]) output.resume();
+  const timer = setTimeout(() => child.kill(), SKIP_MS);
+  await child.exited;
+  clearTimeout(timer);
 }
