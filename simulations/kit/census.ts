@@ -63,9 +63,11 @@ export async function censusOf(machine) {
   rmSync(PROBE, { force: true });
   process.kill(machine.pid, 'SIGUSR2');
   await until(`${machine.name}'s probe`, () => existsSync(PROBE));
-  const { heapUsed, external, rss, handles } = JSON.parse(readFileSync(PROBE, 'utf8'));
+  const { heapUsed, external, rss, handles, ...sizes } = JSON.parse(readFileSync(PROBE, 'utf8'));
+  // The compiler goes on adding to this for as long as some path is still getting warm.
+  const code = sizes.code_and_metadata_size + sizes.bytecode_and_metadata_size;
   return {
-    'heap MiB': (heapUsed + external) / MIB,
+    'heap MiB': (heapUsed + external - code) / MIB,
     'resident MiB': rss / MIB,
     descriptors: readdirSync(`/proc/${machine.pid}/fd`).length,
     'timers and sockets': handles,

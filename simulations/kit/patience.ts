@@ -33,6 +33,7 @@ export async function sendOnce(origin, tag, send) {
 
 export const applyOnce = (origin, id) =>
   persist(`task ${id} to be applied`, async () => {
-    const { changes } = await origin.api(`/api/tasks/${id}`);
+    // An origin that crashes may have to fetch the end of a task again.
+    const { changes } = await origin.finished(id);
     return changes.status === 'applied' || origin.api(`/api/tasks/${id}/apply`, {});
   });

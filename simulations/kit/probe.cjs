@@ -1,6 +1,6 @@
 // Loaded ahead of a node. On SIGUSR2 it collects garbage, and writes what it still holds to the file PROBE.
 const { renameSync, writeFileSync } = require('node:fs');
-const { setFlagsFromString } = require('node:v8');
+const { getHeapCodeStatistics, setFlagsFromString } = require('node:v8');
 const { runInNewContext } = require('node:vm');
 
 const { PROBE } = process.env;
@@ -13,7 +13,7 @@ process.on('SIGUSR2', () => {
   setImmediate(() => {
     collect();
     const handles = process.getActiveResourcesInfo().length;
-    writeFileSync(`${PROBE}.new`, JSON.stringify({ ...process.memoryUsage(), handles }));
+    writeFileSync(`${PROBE}.new`, JSON.stringify({ ...process.memoryUsage(), ...getHeapCodeStatistics(), handles }));
     renameSync(`${PROBE}.new`, PROBE);
   });
 });

@@ -17,7 +17,7 @@ const SETTINGS = {
 // The first census waits for this share of the time, by when code is compiled and caches are full.
 const WARM_UP = 0.25;
 /** How much each figure may grow from the first census to the last. */
-const SLACK = { 'heap MiB': 2, 'resident MiB': 20, descriptors: 0, 'timers and sockets': 0, files: 20, slots: 0 };
+const SLACK = { 'heap MiB': 2, 'resident MiB': 20, descriptors: 0, 'timers and sockets': 0, files: 3, slots: 0 };
 // A task that is sent to an agent in the moment after its death can still fail by it.
 const AFTERSHOCK_MS = 1000;
 
