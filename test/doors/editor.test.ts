@@ -167,6 +167,12 @@ test('thoughts, plans, tool calls and files stream, with the paths of this machi
   assert.equal(textOf(editor.updates), link.uri);
 });
 
+test("an agent that is cut short ends the turn with ACP's own stop reason", async () => {
+  const { editor, session } = await start();
+  for (const stop of ['max_tokens', 'max_turn_requests', 'refusal'])
+    assert.equal(await editor.prompt(session, script({ stop })), stop);
+});
+
 test('a request is withdrawn when it is answered elsewhere, and "for this turn" is asked once', async () => {
   const { laptop, editor, session } = await start();
   let withdrawn = false;

@@ -11,6 +11,7 @@ import { spoilers, validEditorCalls, validRequests, validToolCalls } from './req
 import { startReceiver } from './webhook-receiver.ts';
 
 const IS_LONG = process.env.FUZZ_RUNS === 'all';
+const patience = IS_LONG ? { timeout: 1_800_000 } : {};
 const BODY_LIMIT = 1 << 20;
 
 const sample = (arbitrary, numRuns) => fc.sample(arbitrary, { seed: 11, numRuns, unbiased: true });
@@ -90,17 +91,23 @@ test('every door takes a body and a nesting at their limits, and names the key f
   }
 });
 
-test('no spoilt request over HTTP gets an internal error or a refusal without a reason', async () => {
-  const { node, send, requests } = await start();
-  const cases = requests.flatMap((request) => spoilers(request.query ?? request.body).map((spoil) => [request, spoil]));
-  for (const [request, spoil] of some(cases, 250))
-    await send(request, request.query ? spoil() : JSON.stringify(spoil()));
-  // A changed byte in a URL or a path could name something else.
-  const plain = requests.filter(({ body }) => body && !/http:|image_url|"cwd"/.test(JSON.stringify(body)));
-  for (const [request, edit] of sample(fc.tuple(fc.constantFrom(...plain), edits), IS_LONG ? 5000 : 100))
-    await send(request, edited(request.body, edit));
-  await assertServes(node);
-});
+test(
+  'no spoilt request over HTTP gets an internal error or a refusal without a reason',
+  async () => {
+    const { node, send, requests } = await start();
+    const cases = requests.flatMap((request) =>
+      spoilers(request.query ?? request.body).map((spoil) => [request, spoil]),
+    );
+    for (const [request, spoil] of some(cases, 250))
+      await send(request, request.query ? spoil() : JSON.stringify(spoil()));
+    // A changed byte in a URL or a path could name something else.
+    const plain = requests.filter(({ body }) => body && !/http:|image_url|"cwd"/.test(JSON.stringify(body)));
+    for (const [request, edit] of sample(fc.tuple(fc.constantFrom(...plain), edits), IS_LONG ? 5000 : 100))
+      await send(request, edited(request.body, edit));
+    await assertServes(node);
+  },
+  patience,
+);
 
 /** `call` resolves to the reply, and fails on an internal error. */
 function overStdio(node, ...args) {

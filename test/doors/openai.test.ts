@@ -35,7 +35,10 @@ scenarios(
 const solo = perFile(() => {
   const shell = { permissions: 'auto', max_permissions: 'auto' };
   const commands = { shell, sh: { preset: 'shell', ...shell }, cli: { mode: 'command', command: 'echo' } };
-  return startNode('solo', { agents: { coder: scripted({ permissions: 'ask' }), ...commands } });
+  return startNode('solo', {
+    agents: { coder: scripted({ permissions: 'ask' }), busy: scripted({ max_tasks: 1 }), ...commands },
+    limits: { queued_tasks: 1 },
+  });
 });
 
 async function start() {
@@ -153,6 +156,32 @@ test('a stream has thoughts, denials and usage, and a failure is an error frame 
   assert.deepEqual([last.choices, last.usage.total_tokens], [[], 42]);
   const { error } = (await framesOf({ say: 'a' }, { fail: 'broken' })).at(-1);
   assert.deepEqual([error.type, error.code], ['server_error', 'agent_failed']);
+});
+
+test('an agent that is cut short gives its reply so far with the reason, and the chat goes on from there', async () => {
+  const { create, say } = await start();
+  for (const [stop, reason] of Object.entries({ max_tokens: 'length', refusal: 'content_filter' })) {
+    const asked = user(script({ say: 'so far' }, { stop }));
+    const [{ message, finish_reason }] = (await create([asked])).choices;
+    assert.deepEqual([message.content, finish_reason], ['so far', reason]);
+    assert.equal(await say([asked, message, user('go on')]), 'echo: go on');
+    const reasons = [];
+    for await (const { choices } of await create([asked], { stream: true })) reasons.push(choices[0].finish_reason);
+    assert.deepEqual(reasons, [null, null, reason]);
+  }
+});
+
+test('a full queue is a 429 that may be retried, streamed or not', async () => {
+  const { node, create } = await start();
+  const waiting = script({ wait: node.signal('never').path });
+  const ahead = [await node.submit('busy', waiting), await node.submit('busy', waiting)];
+  for (const stream of [false, true]) {
+    const { status, headers } = await create([user('hi')], { model: 'busy', stream }, { maxRetries: 0 }).catch(
+      (e) => e,
+    );
+    assert.deepEqual([status, headers.get('x-should-retry')], [429, 'true']);
+  }
+  for (const { id } of ahead.reverse()) await node.api(`/api/tasks/${id}/cancel`, {});
 });
 
 test('a long reply arrives whole', async () => {

@@ -6,6 +6,7 @@ import type { TaskRequest } from '../../tasks/draft.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import type { TaskService } from '../../tasks/service.ts';
 import type { Task } from '../../tasks/task.ts';
+import { hasArrived } from '../../tasks/turn-order.ts';
 import type { Send } from './dialect.ts';
 import { RpcError } from './errors.ts';
 import { answersIn, promptOf } from './outline.ts';
@@ -105,7 +106,7 @@ export class Delivery {
     });
     if (!in_url || task.facts.unsent) return task;
     // The executor's guard judges the URLs, and its first event gives the verdict.
-    await task.until(() => task.progress.seq > 0 || task.finished, { signal, ms: VERDICT_WAIT_MS });
+    await task.until(() => hasArrived(task), { signal, ms: VERDICT_WAIT_MS });
     const { error } = task.progress.ending ?? {};
     if (error?.code === 'url_refused') throw new RpcError('WORKSPACE_URL_REFUSED', error.message);
     return task;

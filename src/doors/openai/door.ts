@@ -7,6 +7,7 @@ import type { Call, Route } from '../../net/router.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { addressOf, matching, unknownAddress } from '../../tasks/placement.ts';
 import type { TaskService } from '../../tasks/service.ts';
+import { hasArrived } from '../../tasks/turn-order.ts';
 import { completionOf, finishReasonOf, framesOf } from './completion.ts';
 import { cancelOpenChats, earlierAttempt, taskRequestOf } from './conversation.ts';
 import { type Refusal, refusalOf, refusalOfTask } from './errors.ts';
@@ -17,6 +18,8 @@ export interface OpenAiParts {
   journal: Journal;
   limits: BodyLimits;
 }
+
+const VERDICT_WAIT_MS = 5000;
 
 const modelOf = (id: string, node: string): object => ({ id, object: 'model', created: 0, owned_by: node });
 
@@ -47,11 +50,14 @@ export function openAiRoutes({ service, journal, limits }: OpenAiParts): Route[]
     checkRetry(call, chat);
     const task = await service.submit(taskRequestOf(journal, chat, service.offers()));
     response.setHeader('x-request-id', task.id);
-    if (chat.stream) await sendEvents(response, eventsOf(framesOf(task, chat.includeUsage, hungUp)));
+    // Once a stream has begun, a refusal can no longer have the status that tells a client to try again.
+    await task.until(() => hasArrived(task), { signal: hungUp, ms: VERDICT_WAIT_MS });
+    const streams = chat.stream && task.state !== 'rejected';
+    if (streams) await sendEvents(response, eventsOf(framesOf(task, chat.includeUsage, hungUp)));
     else await task.until(() => task.finished, { signal: hungUp });
 
     if (!task.finished) await service.cancel(task);
-    else if (chat.stream) return;
+    else if (streams) return;
     else if (finishReasonOf(task)) sendJson(response, completionOf(task));
     else refuse(response, refusalOfTask(task));
   }

@@ -9,7 +9,7 @@ export interface Refusal {
   body: { error: { message: string; type: string; param: string | null; code: string } };
 }
 
-const PASSING: ErrorCode[] = ['queue_full', 'node_stopped'];
+const PASSING: ErrorCode[] = ['queue_full', 'rate_limited', 'node_stopped'];
 const FAILED_STATUS: Partial<Record<ErrorCode, number>> = { denied: 403, task_ended: 409, timeout: 504 };
 
 function refusal({ code, message }: Failure, status: number, retry: boolean): Refusal {
