@@ -2,7 +2,7 @@ import type { ErrorCode } from '../base/errors.ts';
 import type { Database } from '../store/database.ts';
 import { isUnapplied } from '../tasks/changes.ts';
 import type { Journal } from '../tasks/journal.ts';
-import { tokensOf } from '../tasks/subtasks.ts';
+import { tokensOf } from '../tasks/lineage.ts';
 import type { Task } from '../tasks/task.ts';
 import type { News } from './briefing.ts';
 import type { Inbox } from './inbox.ts';

@@ -100,7 +100,7 @@ export class RemoteRunner implements Runner {
   }
 
   async release(task: Task): Promise<void> {
-    await this.mesh.request(task.record.executor, 'task.release', { id: task.id });
+    await this.#acrossLinks(task, () => this.mesh.request(task.record.executor, 'task.release', { id: task.id }));
   }
 
   async files(task: Task, glob: string): Promise<SlotFile[]> {

@@ -112,6 +112,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
   const pipelines = new Pipelines(local, execution, () => service);
 
   const dispatch = new Dispatch({
+    database,
     journal,
     changes,
     local: pipelines,
@@ -153,7 +154,7 @@ export async function buildWork(ground: Ground): Promise<Work> {
       forgetAttachments(task);
       return sites.forget(task);
     };
-    await forgetOldTasks({ journal, audit, changes, origins, outbox, forgetFiles }, Date.now() - limits.retention);
+    await forgetOldTasks({ journal, audit, changes, origins, outbox, forgetFiles, log }, Date.now() - limits.retention);
     inbox.forgetReadBefore(Date.now() - limits.retention);
     await slots.collect(limits.slot_disk);
   };

@@ -65,4 +65,6 @@ export const MIGRATIONS: readonly string[] = [
    CREATE INDEX messages_unread ON messages (agent) WHERE read_at IS NULL;
    CREATE TABLE outgoing_messages (id TEXT PRIMARY KEY, node TEXT NOT NULL, letter TEXT NOT NULL) STRICT;
    CREATE TABLE heartbeats (agent TEXT PRIMARY KEY, books TEXT NOT NULL) STRICT;`,
+  // Kept tasks whose cancel has yet to reach their executor.
+  'CREATE TABLE releases (task TEXT PRIMARY KEY) STRICT;',
 ];

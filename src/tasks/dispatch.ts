@@ -1,11 +1,10 @@
 import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf } from '../base/errors.ts';
-import type { Log } from '../base/log.ts';
 import { Absence } from './absence.ts';
 import type { Changes } from './changes.ts';
 import { newTaskId } from './ids.ts';
-import type { Journal } from './journal.ts';
 import { place } from './placement.ts';
+import { type ReleaseParts, Releases } from './releases.ts';
 import type { Offer, Runner } from './runner.ts';
 import type { Task } from './task.ts';
 import { hasArrived, TurnOrder } from './turn-order.ts';
@@ -13,19 +12,20 @@ import { hasArrived, TurnOrder } from './turn-order.ts';
 const LOOK_AGAIN_MS = 200;
 const RETRY_AGAIN_MS = 30_000;
 
-export interface DispatchParts {
-  journal: Journal;
+export interface DispatchParts extends ReleaseParts {
   changes: Changes;
   local: Runner;
   remote: Runner;
-  log: Log;
 }
 
 /** Sees each task through to its end, and moves it to another node whenever that is safe or was asked for. */
 export class Dispatch {
+  readonly releases: Releases;
   readonly #turns = new TurnOrder();
 
-  constructor(private readonly parts: DispatchParts) {}
+  constructor(private readonly parts: DispatchParts) {
+    this.releases = new Releases(parts, (task) => this.runnerOf(task));
+  }
 
   offers(): Offer[] {
     return [...this.parts.local.offers(), ...this.parts.remote.offers()];
@@ -37,6 +37,7 @@ export class Dispatch {
 
   /** Takes up the tasks that were open when the node stopped. Started ones go first, to claim their slots. */
   resume(): void {
+    this.releases.resume();
     const open = this.parts.journal.open();
     open.sort((a, b) => Number(!a.progress.started) - Number(!b.progress.started));
     for (const task of open) this.#begin(task, this.#turns.add(task));
@@ -71,6 +72,8 @@ export class Dispatch {
         return task.note({ verdict: { state: 'canceled' } });
       }
       const refusal = await this.runnerOf(task).run(task);
+      // A cancel that came too late to stop the task still stops what it left running.
+      if (task.kept && task.facts.cancelRequested) void this.releases.request(task);
       if (!refusal) return;
       refusers.add(task.record.executor);
       if (task.facts.cancelRequested || !this.#move(task, refusers)) return task.append(refusal);
@@ -114,7 +117,7 @@ export class Dispatch {
     for (;;) {
       await this.#awaitTurn(task, earlier);
       if (task.facts.cancelRequested) return false;
-      if (this.#isUp(task) || this.#move(task, refusers)) {
+      if (this.isUp(task) || this.#move(task, refusers)) {
         task.waiting = undefined;
         task.note({ unsent: undefined });
         return true;
@@ -137,7 +140,7 @@ export class Dispatch {
     while (!task.finished && !task.facts.cancelRequested) {
       const lastLook = performance.now();
       await pause(LOOK_AGAIN_MS);
-      const isAway = !task.facts.unsent && !this.#isUp(task);
+      const isAway = !task.facts.unsent && !this.isUp(task);
       const spare = isAway ? this.#elsewhere(task, new Set()) : undefined;
       if (!absence.isLost(performance.now() - lastLook, isAway, spare !== undefined) || !spare) continue;
       await this.#supersede(task, spare).catch((err) => {
@@ -153,12 +156,14 @@ export class Dispatch {
     if (task.finished || task.facts.cancelRequested) return;
     const facts = { ...task.facts, executorName: offer.node, changes: undefined };
     const spec = { ...task.spec, id };
-    const successor = this.parts.journal.create({ ...task.record, spec, facts, executor: offer.key }, task.prompt());
+    const record = { ...task.record, spec, facts, executor: offer.key };
+    const successor = this.parts.journal.create(record, task.prompt(), { files: task.attachments() });
     task.note({ supersededBy: id, cancelRequested: true });
     this.carry(successor);
   }
 
-  #isUp(task: Task): boolean {
+  /** Whether its executor can be reached now. */
+  isUp(task: Task): boolean {
     return (
       task.runsHere || this.parts.remote.offers().some((offer) => offer.key === task.record.executor && offer.healthy)
     );

@@ -38,7 +38,7 @@ export interface Runner {
   run(task: Task): Promise<Ended | undefined>;
   /** Resolves when the executor has committed the decision. */
   answer(task: Task, answer: Answer, by: string): Promise<void>;
-  /** Lets go of the slot that `--keep` held, and ends what runs in it. */
+  /** Lets go of the slot that `--keep` held, and ends what runs in it. It waits for an executor that is away. */
   release(task: Task): Promise<void>;
   /** The files in the task's slot that match `glob`. */
   files(task: Task, glob: string): Promise<SlotFile[]>;

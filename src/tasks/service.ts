@@ -1,4 +1,5 @@
 import type { Readable } from 'node:stream';
+import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import type { Guard } from '../net/guard.ts';
@@ -82,8 +83,8 @@ export class TaskService {
     if (task.finished) throw new MeshError('task_ended', `Task ${task.id} has already ended: it is ${task.state}.`);
     task.note({ cancelRequested: true });
     await task.durable();
-    const reachable = this.offers().some((offer) => offer.key === task.record.executor && offer.healthy);
-    if (reachable || task.facts.unsent) await task.until(() => task.finished, { ms: CANCEL_WAIT_MS });
+    if (this.parts.dispatch.isUp(task) || task.facts.unsent)
+      await task.until(() => task.finished, { ms: CANCEL_WAIT_MS });
   }
 
   /** `by` names the node whose operator or caller answered. */
@@ -105,13 +106,15 @@ export class TaskService {
 
   /** `--keep` holds a slot for a conversation, so a cancel of any of its tasks lets go. False if nothing was held. */
   async #release(task: Task): Promise<boolean> {
-    const turns = [...this.parts.journal.conversation(task.record.origin, task.spec)];
+    const { journal, dispatch } = this.parts;
+    const turns = [...journal.conversation(task.record.origin, task.spec)];
     const holders = turns.filter((turn) => turn.kept && turn.address === task.address);
-    for (const holder of holders) {
-      await this.parts.dispatch.runnerOf(holder).release(holder);
-      (holder.id === task.id ? task : holder).note({ releasedAt: Date.now() });
-    }
-    return holders.length > 0;
+    if (holders.length === 0) return false;
+    const released = Promise.all(holders.map((holder) => dispatch.releases.request(holder)));
+    if (dispatch.isUp(task)) await Promise.race([released, pause(2 * CANCEL_WAIT_MS, undefined, { ref: false })]);
+    await task.durable();
+    task.refresh();
+    return true;
   }
 
   #checkAccepting(): void {

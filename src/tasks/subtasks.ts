@@ -1,13 +1,14 @@
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import type { Loan } from '../workspace/loan.ts';
-import { type Spending, shareFor, spentBy } from './allowance.ts';
 import { type Changes, isUnapplied } from './changes.ts';
 import type { TaskRequest } from './draft.ts';
 import type { Ending, TaskEvent } from './event.ts';
 import type { Journal } from './journal.ts';
+import { lineageUnder, usedBy } from './lineage.ts';
+import { mirrorApprovals } from './mirror.ts';
 import type { TaskService } from './service.ts';
-import type { Rights, TaskSpec } from './spec.ts';
+import type { Rights } from './spec.ts';
 import type { Task } from './task.ts';
 
 /** The files of a running task. */
@@ -42,18 +43,6 @@ export interface Assignment extends Pick<TaskRequest, 'prompt' | 'continues' | '
 // A cancelled subtask's last event says what it used. One that is slower than this is charged in full.
 const CANCEL_WAIT_MS = 5000;
 
-const spendingOf = (task: Task): Spending => ({
-  allowance: task.spec.lineage?.allowance ?? 0,
-  used: task.closed ? (task.ending?.subtasks?.count ?? 0) : undefined,
-});
-
-/** Its own tokens and those of all that it delegated. Agents that count none may still say how full their context is. */
-export function tokensOf({ ending }: Task): number {
-  return Math.max(0, ending?.usage?.tokens ?? ending?.usage?.context_used ?? 0) + (ending?.subtasks?.tokens ?? 0);
-}
-
-const tokensOfAll = (tasks: Task[]): number => tasks.reduce((sum, task) => sum + tokensOf(task), 0);
-
 /** Says where a subtask's edits are, when its parent's result does not hold them. */
 export function unmergedNotice(child: Task, parent: Task): TaskEvent {
   const id = child.id.slice(0, 8);
@@ -78,7 +67,7 @@ export class Subtasks {
     private readonly parts: SubtaskParts,
   ) {
     // Those from before a restart.
-    for (const child of this.list()) this.#mirrors.push(this.#mirror(child));
+    for (const child of this.list()) this.#mirror(child);
   }
 
   /** The oldest first. */
@@ -95,9 +84,9 @@ export class Subtasks {
 
   delegate({ after, ...assignment }: Assignment): Promise<Task> {
     const { task: parent, workbench } = this.parent;
-    const { service, changes } = this.parts;
+    const { service, changes, limits } = this.parts;
     return this.#inTurn(async () => {
-      const lineage = this.#lineage();
+      const lineage = lineageUnder(parent, this.list(), this.parent.rights(), limits);
       const { tree, can_ask } = parent.spec;
       const lent = tree &&
         workbench && {
@@ -111,7 +100,7 @@ export class Subtasks {
       parent.note({ delegated: true });
       const child = await service.submit({ ...assignment, door: 'task', can_ask, lineage, parent: parent.id, lent });
       this.parent.emit({ type: 'subtask', id: child.id, address: child.address, title: child.spec.title });
-      this.#mirrors.push(this.#mirror(child));
+      this.#mirror(child);
       return child;
     });
   }
@@ -146,34 +135,11 @@ export class Subtasks {
       isUnapplied(child) && (!outlive || Boolean(child.facts.seen ?? child.facts.charged));
     if (!parent.facts.pipeline)
       for (const child of children.filter(isLeft)) parent.append(unmergedNotice(child, parent));
-    return {
-      count: spentBy(children.map(spendingOf)),
-      tokens: tokensOfAll(children),
-    };
+    return usedBy(children);
   }
 
-  /** What one more subtask inherits. It throws when there may be none. */
-  #lineage(): TaskSpec['lineage'] {
-    const { task: parent } = this.parent;
-    const { limits } = this.parts;
-    const { depth = 0, allowance = limits.subtasks, holders = [], home, tokens } = parent.spec.lineage ?? {};
-    // What a beat adopted after it was charged is already off the budget that the beat began with.
-    const children = this.list().filter((child) => !child.facts.charged);
-    const tokensLeft = tokens === undefined ? undefined : tokens - tokensOfAll(children);
-    if (tokensLeft !== undefined && tokensLeft <= 0) {
-      throw new MeshError('forbidden', "Today's tokens are spent (heartbeat.max_tokens). Finish without delegating.");
-    }
-    // A pipeline's file bounds its steps, so its allowance is all for what they delegate.
-    const steps = parent.facts.pipeline ? children.length + 1 : 0;
-    const rights = this.parent.rights();
-    return {
-      depth: depth + 1,
-      allowance: shareFor({ depth, allowance: allowance + steps }, children.map(spendingOf), limits),
-      holders: rights ? [...holders, `${parent.record.executor} ${parent.spec.agent}`] : holders,
-      rights,
-      home: home ?? parent.record.origin,
-      tokens: tokensLeft,
-    };
+  #mirror(child: Task): void {
+    this.#mirrors.push(mirrorApprovals(child, this.parent, this.#closed.signal));
   }
 
   /** One at a time, since each reads the allowance or the files that the one before it changed. */
@@ -184,30 +150,5 @@ export class Subtasks {
     });
     this.#turn = done.catch(() => undefined);
     return done;
-  }
-
-  /** Copies a subtask's approvals into the parent's log, from where they reach the person who started the root. */
-  async #mirror(child: Task): Promise<void> {
-    const { task: parent, emit } = this.parent;
-    const open = new Map(
-      parent.progress.approvals.filter(({ task }) => task === child.id).map(({ id, title }) => [id, title]),
-    );
-    for await (const page of child.follow(child.facts.mirrored ?? 0, this.#closed.signal)) {
-      for (const { seq, at, ...event } of page) {
-        if (event.type === 'approval') {
-          open.set(event.approval.id, event.approval.title);
-          emit({
-            ...event,
-            approval: { ...event.approval, task: child.id, asker: event.approval.asker ?? child.address },
-          });
-        } else if (event.type === 'decision') {
-          open.delete(event.approval ?? '');
-          emit(event);
-        } else continue;
-        child.note({ mirrored: seq });
-      }
-    }
-    for (const [approval, title] of open)
-      emit({ type: 'decision', approval, title, allowed: false, reason: 'the subtask ended' });
   }
 }

@@ -136,12 +136,16 @@ export class Task {
     else show();
   }
 
-  note(facts: Partial<Facts>): void {
-    // A closed task is loaded anew by each who asks for it, so another copy may have noted something since.
+  /** A closed task is loaded anew by each who asks for it, so another copy may have noted something since. */
+  refresh(): void {
     const stored =
       this.closed &&
       this.book.database.get<{ facts: string }>('SELECT facts FROM tasks WHERE row = ?', this.record.row);
     if (stored) this.record.facts = JSON.parse(stored.facts);
+  }
+
+  note(facts: Partial<Facts>): void {
+    this.refresh();
     Object.assign(this.facts, facts);
     this.#save();
     this.#announce();

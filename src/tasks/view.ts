@@ -95,7 +95,7 @@ export function viewOf(task: Task): TaskView {
     denied: progress.denied,
     notices: progress.notices,
     waiting_for: (!finished && task.waiting) || null,
-    cancel_pending: Boolean(facts.cancelRequested) && !task.closed,
+    cancel_pending: Boolean(facts.cancelRequested) && (!task.closed || task.kept),
     superseded_by: facts.supersededBy ?? null,
     permissions: progress.started?.permissions ?? null,
     directory: progress.started?.directory ?? null,
