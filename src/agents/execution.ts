@@ -10,7 +10,7 @@ import type { Delegator, Subtasks } from '../tasks/subtasks.ts';
 import type { Task } from '../tasks/task.ts';
 import type { ExecutorTrees } from '../workspace/executor.ts';
 import type { Desk } from './desk.ts';
-import type { Assignee } from './inheritance.ts';
+import { type Assignee, assigneeOf } from './inheritance.ts';
 import type { Warm } from './processes/warm.ts';
 import type { Keeper } from './sites/keeper.ts';
 import type { Site } from './sites/site.ts';
@@ -119,7 +119,15 @@ export class Execution {
   /** For a task that was running when the node died: saves its edits and says what happened. */
   async salvage(agent: AgentConfig | undefined): Promise<void> {
     const { task, parts } = this;
-    const [site] = await parts.sites.take(task, agent, task.facts, this.control.signal);
+    const assignee = agent && assigneeOf(agent, task.spec);
+    const [site, whereabouts] = await parts.sites.take(
+      task,
+      assignee,
+      parts.sites.whereabouts(task),
+      this.control.signal,
+    );
+    // A scratch directory is only jotted, so the crash may have lost it.
+    task.note(whereabouts);
     const message = `The node ${task.facts.executorName} stopped while this task was running. It was not run again.`;
     await this.#finish(site, undefined, new MeshError('node_stopped', message)).finally(site.release);
   }

@@ -32,7 +32,7 @@ export class Sites {
 
   /** Where this task's conversation last ran on this node. */
   whereabouts(task: Task): Whereabouts {
-    if (task.progress.started) return task.facts;
+    if (task.progress.started && (task.facts.slot ?? task.facts.scratch)) return task.facts;
     for (const earlier of this.#conversation(task)) {
       if (earlier.facts.session ?? earlier.facts.slot ?? earlier.facts.scratch) return earlier.facts;
     }
