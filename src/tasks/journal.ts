@@ -1,26 +1,9 @@
 import { MeshError } from '../base/errors.ts';
 import type { Database, SqlValue } from '../store/database.ts';
-import type { Attachment } from './attachment.ts';
 import { type Cursor, conditionsOf, cursorOf, latestFirst, type TaskFilter } from './listing.ts';
-import { readPage } from './pages.ts';
-import { fold, noProgress, type Progress } from './progress.ts';
+import { type Extras, type NewTask, type Row, Rows } from './rows.ts';
 import type { TaskSpec } from './spec.ts';
-import { type Book, Task, type TaskRecord } from './task.ts';
-
-interface Row {
-  row: number;
-  id: string;
-  alias: string | null;
-  root: string | null;
-  origin: string;
-  executor: string;
-  created_at: number;
-  spec: string;
-  facts: string;
-  progress: string | null;
-}
-
-export type NewTask = Omit<TaskRecord, 'row' | 'createdAt' | 'progress'>;
+import { Task } from './task.ts';
 
 /** Every task that this node was asked for or runs. Open ones live in memory too, as one object each. */
 export class Journal {
@@ -29,41 +12,21 @@ export class Journal {
   readonly #open = new Map<string, Task>();
   /** How many closed tasks came through each door that has been listed. Counting them all takes as long as they are many. */
   readonly #closedThrough = new Map<string, number>();
-  readonly #book: Book;
+  readonly #rows: Rows;
+  readonly #onClosed = (task: Task): void => {
+    if (this.#open.delete(task.id)) this.#tally(task, 1);
+  };
 
   constructor(
     private readonly database: Database,
     readonly self: string,
   ) {
-    this.#book = { database, self, onClosed: (task) => this.#open.delete(task.id) && this.#tally(task, 1) };
+    this.#rows = new Rows(database, self);
     for (const task of this.#select('closed_at IS NULL ORDER BY row')) this.#open.set(task.id, task);
   }
 
-  create(fields: NewTask, prompt: string, { files, key }: { files?: Attachment[]; key?: string } = {}): Task {
-    const { spec, facts } = fields;
-    const createdAt = Date.now();
-    const row = this.database.write(
-      'INSERT INTO tasks (id, context, alias, request_key, root, parent, origin, executor, door, created_at, spec, facts) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)',
-      spec.id,
-      spec.context,
-      fields.alias,
-      key ?? null,
-      fields.root,
-      facts.parent ?? null,
-      fields.origin,
-      fields.executor,
-      fields.origin === this.self ? spec.door : null,
-      createdAt,
-      JSON.stringify(spec),
-      JSON.stringify(facts),
-    );
-    this.database.write('INSERT INTO events VALUES (?, 0, ?)', row, JSON.stringify(prompt));
-    for (const [index, file] of files?.entries() ?? []) {
-      this.database.write('INSERT INTO events VALUES (?, ?, ?)', row, -1 - index, JSON.stringify(file));
-    }
-    const { alias, root, origin, executor } = fields;
-    const record = { row, alias, root, origin, executor, createdAt, spec, facts, progress: noProgress(createdAt) };
-    const task = new Task(record, this.#book, prompt);
+  create(fields: NewTask, prompt: string, extras: Extras = {}): Task {
+    const task = new Task(this.#rows.insert(fields, prompt, extras), this.#rows, this.#onClosed, prompt);
     this.#open.set(task.id, task);
     this.onCreate?.(task);
     return task;
@@ -167,9 +130,7 @@ export class Journal {
 
   remove(task: Task): void {
     this.#tally(task, -1);
-    this.database.write('DELETE FROM events WHERE task = ?', task.record.row);
-    this.database.write('DELETE FROM webhooks WHERE task = ?', task.id);
-    this.database.write('DELETE FROM tasks WHERE row = ?', task.record.row);
+    this.#rows.remove(task.record);
   }
 
   #tally({ askedHere, spec }: Task, change: number): void {
@@ -187,20 +148,6 @@ export class Journal {
   }
 
   #load(stored: Row): Task {
-    const { row, id, alias, root, origin, executor, created_at: createdAt } = stored;
-    const open = this.#open.get(id);
-    if (open) return open;
-    const [spec, facts] = [JSON.parse(stored.spec), JSON.parse(stored.facts)];
-    const progress = stored.progress ? JSON.parse(stored.progress) : this.#replay(row, noProgress(createdAt));
-    return new Task({ row, alias, root, origin, executor, createdAt, spec, facts, progress }, this.#book);
-  }
-
-  #replay(row: number, start: Progress): Progress {
-    let progress = start;
-    for (;;) {
-      const page = readPage(this.database, row, progress.seq, Number.MAX_SAFE_INTEGER);
-      if (page.length === 0) return progress;
-      progress = page.reduce(fold, progress);
-    }
+    return this.#open.get(stored.id) ?? new Task(this.#rows.recordOf(stored), this.#rows, this.#onClosed);
   }
 }

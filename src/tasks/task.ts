@@ -1,32 +1,12 @@
 // A task is a numbered log of events with one owner. This folder holds that log, and sends each task to a runner.
+import { MeshError } from '../base/errors.ts';
 import { LongText } from '../net/long-text.ts';
-import type { Database } from '../store/database.ts';
 import type { Attachment } from './attachment.ts';
 import type { Ending, Entry, TaskEvent } from './event.ts';
 import type { Facts } from './facts.ts';
-import { readPage } from './pages.ts';
 import { fold, isFinal, type Progress, stateOf, type TaskState } from './progress.ts';
+import type { Rows, TaskRecord } from './rows.ts';
 import type { TaskSpec } from './spec.ts';
-
-export interface TaskRecord {
-  row: number;
-  spec: TaskSpec;
-  origin: string;
-  executor: string;
-  /** The caller's own id for the task. */
-  alias: string | null;
-  /** The working tree on the origin. */
-  root: string | null;
-  createdAt: number;
-  facts: Facts;
-  progress: Progress;
-}
-
-export interface Book {
-  database: Database;
-  self: string;
-  onClosed(task: Task): void;
-}
 
 // Readers that keep up are served from memory.
 const RECENT_CHARS = 1 << 17;
@@ -45,7 +25,8 @@ export class Task {
 
   constructor(
     readonly record: TaskRecord,
-    private readonly book: Book,
+    private readonly rows: Rows,
+    private readonly onClosed: (task: Task) => void,
     prompt?: string,
   ) {
     // A long one stays on disk, or a full queue could hold gigabytes.
@@ -89,14 +70,14 @@ export class Task {
     return `${this.spec.agent}@${this.facts.executorName}`;
   }
   get askedHere(): boolean {
-    return this.record.origin === this.book.self;
+    return this.record.origin === this.rows.self;
   }
   get runsHere(): boolean {
-    return this.record.executor === this.book.self;
+    return this.record.executor === this.rows.self;
   }
 
   prompt(): string {
-    return this.#shortPrompt ?? this.#stored<string>(0) ?? '';
+    return this.#shortPrompt ?? this.rows.prompt(this.record.row) ?? '';
   }
 
   attachments(): Attachment[] {
@@ -106,11 +87,11 @@ export class Task {
   }
 
   attachment(index: number): Attachment | undefined {
-    return this.spec.attached ? this.#stored(-1 - index) : undefined;
+    return this.spec.attached ? this.rows.attachment(this.record.row, index) : undefined;
   }
 
   entry(seq: number): Entry | undefined {
-    return this.#stored(seq);
+    return this.rows.entry(this.record.row, seq);
   }
 
   /**
@@ -123,7 +104,7 @@ export class Task {
     const body = JSON.stringify(entry);
     const progress = fold(this.#written, entry);
     this.#written = progress;
-    this.book.database.write('INSERT INTO events VALUES (?, ?, ?)', this.record.row, entry.seq, body);
+    this.rows.append(this.record.row, entry.seq, body);
     if (progress.ending) this.#save();
     const show = (): void => {
       if (this.#recentChars > RECENT_CHARS) [this.#recent, this.#recentChars] = [[], 0];
@@ -138,10 +119,7 @@ export class Task {
 
   /** A closed task is loaded anew by each who asks for it, so another copy may have noted something since. */
   refresh(): void {
-    const stored =
-      this.closed &&
-      this.book.database.get<{ facts: string }>('SELECT facts FROM tasks WHERE row = ?', this.record.row);
-    if (stored) this.record.facts = JSON.parse(stored.facts);
+    if (this.closed) this.record.facts = this.rows.facts(this.id) ?? this.facts;
   }
 
   note(facts: Partial<Facts>): void {
@@ -164,7 +142,7 @@ export class Task {
   }
 
   durable(): Promise<void> {
-    return this.book.database.durable();
+    return this.rows.durable();
   }
 
   /** One page of the events after number `after`. */
@@ -173,7 +151,9 @@ export class Task {
     if (after >= last) return [];
     const oldest = this.#recent[0]?.seq ?? last + 1;
     if (after + 1 >= oldest) return this.#recent.slice(after + 1 - oldest);
-    return readPage(this.book.database, this.record.row, after, last);
+    const page = this.rows.page(this.record.row, after, last);
+    if (page.length > 0) return page;
+    throw new MeshError('not_found', `Task ${this.id} was forgotten while it was being read (limits.retention).`);
   }
 
   *entries(): Generator<Entry> {
@@ -233,12 +213,6 @@ export class Task {
     }
   }
 
-  #stored<Body>(seq: number): Body | undefined {
-    const sql = 'SELECT body FROM events WHERE task = ? AND seq = ?';
-    const row = this.book.database.get<{ body: string }>(sql, this.record.row, seq);
-    return row && JSON.parse(row.body);
-  }
-
   *#replyPieces(last: number): Generator<string> {
     for (const entry of this.entries()) {
       if (entry.seq > last) return;
@@ -247,28 +221,13 @@ export class Task {
   }
 
   #announce(): void {
-    if (this.closed) this.book.onClosed(this);
+    if (this.closed) this.onClosed(this);
     for (const watcher of this.#watchers) watcher();
   }
 
   #save(): void {
-    const { row, executor, spec, facts } = this.record;
-    const written = this.#written;
-    const closed = written.ending ?? facts.verdict;
     clearTimeout(this.#jotted);
     this.#jotted = undefined;
-    this.book.database.write(
-      `UPDATE tasks SET executor = ?, parent = ?, spec = ?, facts = ?, progress = ?, state = ?, changed_at = ?,
-         closed_at = coalesce(closed_at, ?) WHERE row = ?`,
-      executor,
-      facts.parent ?? null,
-      JSON.stringify(spec),
-      JSON.stringify(facts),
-      closed ? JSON.stringify(written) : null,
-      closed ? stateOf(facts, written) : null,
-      closed ? written.at : null,
-      closed ? Date.now() : null,
-      row,
-    );
+    this.rows.save(this.record, this.#written);
   }
 }

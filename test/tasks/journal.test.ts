@@ -89,4 +89,22 @@ test('a task is found by a unique start of its id, and an ambiguous start is ref
   await twin.durable();
 });
 
+test('a copy of a forgotten task ends its reader with an error, and cannot write over the task that took its row', async () => {
+  const { journal, create } = open();
+  const old = create();
+  old.append({ type: 'ended', state: 'completed' });
+  await old.durable();
+  const copy = journal.find(old.id);
+  journal.remove(old);
+  await assert.rejects(copy.follow(0, new AbortController().signal).next(), { code: 'not_found' });
+
+  const heir = create();
+  assert.equal(heir.record.row, old.record.row);
+  heir.append({ type: 'ended', state: 'failed' });
+  await heir.durable();
+  copy.note({ seen: true });
+  assert.deepEqual([journal.find(heir.id).state, journal.find(heir.id).facts], ['failed', {}]);
+  await heir.durable();
+});
+
 test.run();
