@@ -3,8 +3,9 @@ import { once } from 'node:events';
 import { createServer as createHttpServer, type Server as HttpServer, IncomingMessage } from 'node:http';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { createServer as createTlsServer, type Server as TlsServer } from 'node:tls';
+import { createServer as createTlsServer, type TlsOptions, type Server as TlsServer } from 'node:tls';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
+import { Lobby } from './lobby.ts';
 import type { Router } from './router.ts';
 
 export interface Certificate {
@@ -15,6 +16,8 @@ export interface Certificate {
 /** Every version of the link protocol starts its ALPN name with this. */
 export const LINK_ALPN_PREFIX = 'a2a-mesh/';
 const TLS_HANDSHAKE_BYTE = 0x16;
+const TLS_HEADER_BYTES = 5;
+const LARGEST_TLS_RECORD = 2 ** 14;
 const GREETING_TIMEOUT_MS = 10_000;
 
 /** Node treats any request with an Upgrade header as one. Clients that offer h2c expect to be answered without it. */
@@ -30,6 +33,26 @@ class WebSocketUpgradesOnly extends IncomingMessage {
   }
 }
 
+/** The first TLS record holds the protocols that the caller offers. One that claims to be too long is left to TLS to refuse. */
+function holdsWholeRecord(bytes: Buffer): boolean {
+  if (bytes.length < TLS_HEADER_BYTES) return false;
+  return bytes.length >= TLS_HEADER_BYTES + Math.min(bytes.readUInt16BE(3), LARGEST_TLS_RECORD);
+}
+
+/**
+ * A connection that is reset loses its address, though what it sent can still be read, and the gate would then take it
+ * for the home's socket or a relay. Node remembers an address once it is asked, and one that is already lost is closed.
+ */
+function keepsAddress(socket: Socket): boolean {
+  if (!socket.remoteAddress) socket.destroy();
+  return !socket.destroyed;
+}
+
+function tlsServer(options: TlsOptions, serve: (socket: Socket) => void): TlsServer {
+  const server = createTlsServer({ ...options, handshakeTimeout: GREETING_TIMEOUT_MS }, serve);
+  return server.on('tlsClientError', (_, socket) => socket.destroy());
+}
+
 export interface ListenerOptions {
   /** The node's own certificate, for other nodes. */
   identity: Certificate;
@@ -42,7 +65,9 @@ export interface ListenerOptions {
 export class Listener {
   readonly #http: HttpServer;
   readonly #nodes: TlsServer;
+  readonly #relayed: TlsServer;
   readonly #clients: TlsServer;
+  readonly #lobby = new Lobby();
   readonly #servers: Server[] = [];
   readonly #sockets = new Set<Duplex>();
 
@@ -54,36 +79,39 @@ export class Listener {
     });
     // Longer than clients keep an idle connection, so that they never send into one that is closing.
     this.#http.keepAliveTimeout = 65_000;
-    this.#http.on('request', (request, response) => void router.handle(request, response));
+    router.on('admitted', (socket) => this.#lobby.admit(socket));
+    this.#http.on('request', (request, response) => {
+      if (this.#lobby.allows(request.socket, response)) void router.handle(request, response);
+    });
     this.#http.on('upgrade', (request, socket, head) => router.upgrade(request, socket, head));
     // A server that is fed its connections enforces headersTimeout only after this event.
     this.#http.emit('listening');
 
     const serve = (socket: Socket): boolean => this.#http.emit('connection', socket);
-    const handshakeTimeout = GREETING_TIMEOUT_MS;
-    this.#clients = createTlsServer({ ...certificate, handshakeTimeout, ALPNProtocols: ['http/1.1'] }, serve);
-    this.#nodes = createTlsServer(
-      {
-        ...identity,
-        handshakeTimeout,
-        minVersion: 'TLSv1.3',
-        requestCert: true,
-        // Certificates are self-signed: the handshake that follows checks the key.
-        rejectUnauthorized: false,
-        secureOptions: constants.SSL_OP_NO_TICKET,
-        // Any version gets this far, so that the two nodes can tell which of them needs the upgrade.
-        ALPNCallback: ({ protocols }) => protocols.find((name) => name.startsWith(LINK_ALPN_PREFIX)),
-      },
-      serve,
-    );
-    for (const server of [this.#clients, this.#nodes]) server.on('tlsClientError', (_, socket) => socket.destroy());
+    const serveDirect = (socket: Socket): boolean => keepsAddress(socket) && serve(socket);
+    const forNodes: TlsOptions = {
+      ...identity,
+      minVersion: 'TLSv1.3',
+      requestCert: true,
+      // Certificates are self-signed: the handshake that follows checks the key.
+      rejectUnauthorized: false,
+      secureOptions: constants.SSL_OP_NO_TICKET,
+      // Any version gets this far, so that the two nodes can tell which of them needs the upgrade.
+      ALPNCallback: ({ protocols }) => protocols.find((name) => name.startsWith(LINK_ALPN_PREFIX)),
+    };
+    this.#clients = tlsServer({ ...certificate, ALPNProtocols: ['http/1.1'] }, serveDirect);
+    this.#nodes = tlsServer(forNodes, serveDirect);
+    this.#relayed = tlsServer(forNodes, serve);
   }
 
   /** Returns the port, which the system picks when `port` is 0. */
   async listen(host: string, port: number): Promise<number> {
-    const server = createServer({ noDelay: true }, (socket) => this.#sort(socket));
-    this.#servers.push(server);
-    await once(server.listen(port, host), 'listening').catch((error) => {
+    const server = createServer({ noDelay: true }, (socket) => {
+      if (!keepsAddress(socket)) return;
+      this.#lobby.enter(socket);
+      this.#sort(socket);
+    });
+    await this.#open(server.listen(port, host)).catch((error) => {
       const cause = errnoOf(error) === 'EADDRINUSE' ? 'another program uses that port' : messageOf(error);
       throw new MeshError(
         'bad_config',
@@ -95,18 +123,24 @@ export class Listener {
 
   async listenOnSocket(path: string): Promise<void> {
     const server = createServer((socket) => this.#http.emit('connection', this.#track(socket)));
-    this.#servers.push(server);
-    await once(server.listen(path), 'listening');
+    await this.#open(server.listen(path));
   }
 
   /** Takes a node's connection that arrived through a relay. */
   acceptRelayed(stream: Duplex): void {
-    this.#nodes.emit('connection', this.#track(stream));
+    this.#relayed.emit('connection', this.#track(stream));
   }
 
   close(): void {
     for (const server of [...this.#servers, this.#http]) server.close();
     for (const socket of this.#sockets) socket.destroy();
+  }
+
+  async #open(server: Server): Promise<void> {
+    this.#servers.push(server);
+    await once(server, 'listening');
+    // From here on an error is one connection that could not be accepted. The server goes on listening.
+    server.on('error', () => {});
   }
 
   #track<T extends Duplex>(socket: T): T {
@@ -120,8 +154,7 @@ export class Listener {
     const read = (chunk: Buffer): void => {
       greeting = Buffer.concat([greeting, chunk]);
       const isTls = greeting[0] === TLS_HANDSHAKE_BYTE;
-      // The first TLS record, whose length is in its header, holds the protocols that the caller offers.
-      if (isTls && (greeting.length < 5 || greeting.length < 5 + greeting.readUInt16BE(3))) return;
+      if (isTls && !holdsWholeRecord(greeting)) return;
       clearTimeout(timer);
       socket.off('data', read).pause().unshift(greeting);
       if (isTls) (greeting.includes(LINK_ALPN_PREFIX) ? this.#nodes : this.#clients).emit('connection', socket);
