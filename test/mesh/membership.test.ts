@@ -7,6 +7,7 @@ import { createServer as createTcpServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { createServer } from 'node:tls';
+import { sleptBetween } from '../../src/mesh/meeting/presence.ts';
 import { loadIdentity } from '../../src/mesh/members/identity.ts';
 import { readRecord, signRecord } from '../../src/mesh/members/record.ts';
 import { defer, tempDir, test, until } from '../support/suite.ts';
@@ -162,7 +163,7 @@ test('a link that stays silent is closed, and a new one is made when the network
   await linked(a, b);
 });
 
-test('a node that was stalled does not take its peers for dead, even if the stall passes for a sleep', async () => {
+test('a node that was stalled does not take its peers for dead, and neither does one that slept while its links held', async () => {
   let asked = 0;
   const [a, b] = await new Network().mesh(['a', 'b'], { tuning: { tickMs: 50 }, load: () => ({ echo: asked++ }) });
   const downs = [];
@@ -175,6 +176,12 @@ test('a node that was stalled does not take its peers for dead, even if the stal
   await until('more pings than a doubted link may miss', () => asked > before + 10);
   await linked(a, b);
   assert.deepEqual(downs, []);
+});
+
+test('a long gap between ticks is a sleep only if the node did next to no work in it', () => {
+  const slept = (wallMs, cpuMs) => sleptBetween({ wallMs: 0, cpuMs: 0 }, { wallMs, cpuMs });
+  assert.deepEqual([slept(6000, 20), slept(3_600_000, 500)], [true, true]);
+  assert.deepEqual([slept(4000, 0), slept(6000, 300), slept(60_000, 60_000)], [false, false, false]);
 });
 
 test('a peer that comes back on another port replaces the link that went silent', async () => {

@@ -10,9 +10,9 @@ import type { Roster } from '../members/roster.ts';
 import type { Dialler } from './dialler.ts';
 import type { Mdns } from './mdns.ts';
 
-// After a gap this long between ticks, peers have marked this node down. A paused VM looks just like a stalled
-// process, so both count. A link that is sound loses nothing by it, since a ping arrives within the second.
+// After a gap this long between ticks, peers have marked this node down.
 const SLEEP_MS = 5000;
+const MOST_CPU_IN_SLEEP = 0.02;
 // Bytes that arrived before a sleep are read just after it, and must not pass for a sign of life.
 const DRAIN_MS = 100;
 
@@ -25,6 +25,23 @@ export interface PresenceParts {
   log: Log;
 }
 
+/** The wall clock, since on Linux the monotonic one stands still while a machine sleeps, and the CPU time used. */
+interface Moment {
+  wallMs: number;
+  cpuMs: number;
+}
+
+function moment(): Moment {
+  const { user, system } = process.cpuUsage();
+  return { wallMs: Date.now(), cpuMs: (user + system) / 1000 };
+}
+
+/** A node that worked through the gap was only busy or starved, and would make that worse by dialling everyone. */
+export function sleptBetween(before: Moment, after: Moment): boolean {
+  const gap = after.wallMs - before.wallMs;
+  return gap > SLEEP_MS && after.cpuMs - before.cpuMs < gap * MOST_CPU_IN_SLEEP;
+}
+
 /** The mesh's one clock. It drives pings and dialling, and notices when the machine wakes or changes address. */
 export class Presence {
   #timer: NodeJS.Timeout | undefined;
@@ -32,8 +49,7 @@ export class Presence {
   #hosts: string[] = [];
   #port = 0;
   #ticks = 0;
-  // The wall clock, since on Linux the monotonic one stands still while a machine sleeps.
-  #lastTick = 0;
+  #lastTick = moment();
 
   constructor(private readonly parts: PresenceParts) {}
 
@@ -47,7 +63,7 @@ export class Presence {
     }
     if (dialler.stopped.aborted) return;
     this.#followAddresses(false);
-    this.#lastTick = Date.now();
+    this.#lastTick = moment();
     this.#timer = setInterval(() => this.#tick(), tickMs);
   }
 
@@ -58,8 +74,9 @@ export class Presence {
 
   #tick(): void {
     const { links, dialler, log } = this.parts;
-    const slept = Date.now() - this.#lastTick > SLEEP_MS;
-    this.#lastTick = Date.now();
+    const now = moment();
+    const slept = sleptBetween(this.#lastTick, now);
+    this.#lastTick = now;
     if (slept) setTimeout(() => links.doubtAll(), DRAIN_MS).unref();
     try {
       if (slept || ++this.#ticks % TICKS_BETWEEN_PINGS === 0) this.#followAddresses(slept);
