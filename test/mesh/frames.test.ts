@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { MeshError } from '../../src/base/errors.ts';
-import { decodeFrame, encodeFrame, FRAME_BYTES } from '../../src/mesh/frame.ts';
+import { decodeFrame, encodeFrame, FRAME_BYTES } from '../../src/mesh/links/frame.ts';
 import { Pacer } from '../../src/mesh/links/pacer.ts';
 import { Streams } from '../../src/mesh/links/streams.ts';
 import { test } from '../support/suite.ts';

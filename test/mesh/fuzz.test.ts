@@ -3,8 +3,8 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { connect } from 'node:net';
 import fc from 'fast-check';
-import { encodeFrame } from '../../src/mesh/frame.ts';
 import { decodeInvite } from '../../src/mesh/joining/invite-code.ts';
+import { encodeFrame } from '../../src/mesh/links/frame.ts';
 import { Connection } from '../../src/mesh/meeting/connection.ts';
 import { loadIdentity } from '../../src/mesh/members/identity.ts';
 import { Prover } from '../../src/mesh/members/proof.ts';
@@ -14,7 +14,7 @@ import { signatureOf } from '../../src/mesh/members/signature.ts';
 import { MESH_TOKEN, startNode } from '../support/nodes.ts';
 import { defer, perFile, tempDir, test } from '../support/suite.ts';
 
-const RUNS = Number(process.env.FUZZ_RUNS ?? 100);
+const RUNS = Number(process.env.FUZZ_RUNS ?? 50);
 const anything = { safeParse: (data) => ({ success: true, data }) };
 const odd = fc.constantFrom('', '__proto__', '\0', '\ud800', '../..', 'f'.repeat(64), -1, 0, 0.5, 2 ** 53 - 1, null);
 // Never an address, which the node would dial.

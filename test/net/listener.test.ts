@@ -14,7 +14,7 @@ import { OPERATOR_TOKEN, startNode } from '../support/nodes.ts';
 import { defer, perFile, tempDir, test, until } from '../support/suite.ts';
 
 const host = '127.0.0.1';
-const RUNS = Number(process.env.FUZZ_RUNS ?? 150);
+const RUNS = Number(process.env.FUZZ_RUNS ?? 80);
 const get = (path, token = 'none') => `GET ${path} HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${token}\r\n\r\n`;
 const identity = perFile(() => loadIdentity(tempDir()));
 

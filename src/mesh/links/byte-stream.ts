@@ -1,6 +1,6 @@
 import { Duplex } from 'node:stream';
 import { MeshError } from '../../base/errors.ts';
-import { countPayload, FRAME_BYTES, type Frame } from '../frame.ts';
+import { countPayload, FRAME_BYTES, type Frame } from './frame.ts';
 import type { Pacer } from './pacer.ts';
 
 // What a stalled reader can be made to hold. It allows 80 MB/s at a round trip of 50 ms.

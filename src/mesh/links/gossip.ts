@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import type { Link } from '../link.ts';
 import { addressSchema, isLoopbackAddress } from '../members/addresses.ts';
 import type { Keyring } from '../members/keyring.ts';
 import type { Roster } from '../members/roster.ts';
 import { signedRotationSchema } from '../members/rotation.ts';
 import { keySchema, signedSchema } from '../members/signature.ts';
 import { withDeadline } from './deadline.ts';
+import type { Link } from './link.ts';
 import type { Links } from './links.ts';
 import type { Services } from './services.ts';
 

@@ -3,8 +3,8 @@ import type { Socket } from 'node:net';
 import type { WebSocket } from 'ws';
 import { MeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/log.ts';
-import { Link, type LinkTerms } from '../link.ts';
 import type { Roster } from '../members/roster.ts';
+import { Link, type LinkTerms } from './link.ts';
 import { Pulse, pingSchema, TICKS_BETWEEN_PINGS } from './pulse.ts';
 import type { Services } from './services.ts';
 

@@ -1,4 +1,4 @@
-import { FRAME_BYTES } from '../frame.ts';
+import { FRAME_BYTES } from './frame.ts';
 
 const SMALLEST_WINDOW = 2 * FRAME_BYTES;
 const LARGEST_WINDOW = 16 * 2 ** 20;

@@ -2,8 +2,8 @@
 import type { Duplex } from 'node:stream';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
-import type { Link } from '../link.ts';
 import { keySchema } from '../members/signature.ts';
+import type { Link } from './link.ts';
 import type { Links } from './links.ts';
 import type { Services } from './services.ts';
 

@@ -1,17 +1,10 @@
 import type { Duplex } from 'node:stream';
-import { createJSONRPCErrorResponse, type JSONRPCErrorResponse, type JSONRPCID, JSONRPCServer } from 'json-rpc-2.0';
+import { JSONRPCServer } from 'json-rpc-2.0';
 import type { z } from 'zod';
-import { failureOf, MeshError } from '../../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/log.ts';
 import { parse } from '../../base/parse.ts';
-
-const SERVER_ERROR = -32000;
-
-/** The error's stable code travels in `data`. */
-export function errorResponse(id: JSONRPCID, error: unknown): JSONRPCErrorResponse {
-  const { code, message } = failureOf(error);
-  return createJSONRPCErrorResponse(id, SERVER_ERROR, message, code);
-}
+import { errorResponse } from './wire-error.ts';
 
 function unknownService(name: string): never {
   throw new MeshError('not_found', `The peer does not offer ${name}. Upgrade a2a-mesh there.`);

@@ -2,11 +2,11 @@ import type { Duplex } from 'node:stream';
 import * as z from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
-import { countPayload, decodeFrame, encodeFrame, type Frame } from '../frame.ts';
 import { jsonText } from '../members/json-text.ts';
 import { ByteStream } from './byte-stream.ts';
-import { remoteError } from './failure.ts';
+import { countPayload, decodeFrame, encodeFrame, type Frame } from './frame.ts';
 import { Pacer } from './pacer.ts';
+import { remoteError } from './wire-error.ts';
 
 const EMPTY = Buffer.alloc(0);
 const opening = jsonText(z.object({ name: z.string(), params: z.unknown() }));

@@ -7,8 +7,8 @@ import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { type BodyLimits, readJson } from '../../net/http.ts';
-import { WEBSOCKET_OPTIONS } from '../link.ts';
-import { remoteError } from '../links/failure.ts';
+import { WEBSOCKET_OPTIONS } from '../links/link.ts';
+import { remoteError } from '../links/wire-error.ts';
 import { peerKeyOf, type Session, sessionOf } from '../members/proof.ts';
 
 export const GREETING_LIMITS: BodyLimits = { request_body: 4 * 2 ** 20, nesting: 16 };

@@ -117,8 +117,8 @@ export class Dialler {
     }
   }
 
-  reach(address: string, signal = this.stopped): Promise<Socket> {
-    return withDeadline(signal, CONNECT_MS, async (connecting) => {
+  reach(address: string): Promise<Socket> {
+    return withDeadline(this.stopped, CONNECT_MS, async (connecting) => {
       const socket = await this.parts.dial(...splitAddress(address), connecting);
       if (connecting.aborted) socket.destroy();
       // It may fail while it waits for its turn, which then finds it destroyed.

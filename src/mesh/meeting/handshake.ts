@@ -11,7 +11,7 @@ import { readJson } from '../../net/http.ts';
 import { isLoopback } from '../../net/ip.ts';
 import { LINK_ALPN_PREFIX } from '../../net/listener.ts';
 import type { Route } from '../../net/router.ts';
-import { WEBSOCKET_OPTIONS } from '../link.ts';
+import { WEBSOCKET_OPTIONS } from '../links/link.ts';
 import type { Links } from '../links/links.ts';
 import type { Identity } from '../members/identity.ts';
 import type { Keyring } from '../members/keyring.ts';

@@ -1,5 +1,5 @@
 // The binary messages of a link: one byte of kind, four of stream number, then the payload.
-import { MeshError } from '../base/errors.ts';
+import { MeshError } from '../../base/errors.ts';
 
 export const FRAME_BYTES = 64 * 1024;
 const HEADER_BYTES = 5;

@@ -4,13 +4,13 @@ import type { Duplex } from 'node:stream';
 import type { JSONRPCRequest, JSONRPCResponse } from 'json-rpc-2.0';
 import type { WebSocket } from 'ws';
 import * as z from 'zod';
-import { MeshError, messageOf } from '../base/errors.ts';
-import { parse } from '../base/parse.ts';
-import { Calls, type Reply } from '../net/calls.ts';
-import { isLoopback } from '../net/ip.ts';
-import { remoteError } from './links/failure.ts';
-import { errorResponse, type Services } from './links/services.ts';
-import { Streams } from './links/streams.ts';
+import { MeshError, messageOf } from '../../base/errors.ts';
+import { parse } from '../../base/parse.ts';
+import { Calls, type Reply } from '../../net/calls.ts';
+import { isLoopback } from '../../net/ip.ts';
+import type { Services } from './services.ts';
+import { Streams } from './streams.ts';
+import { errorResponse, remoteError } from './wire-error.ts';
 
 // JSON can spend six bytes on one character of a 32 MiB prompt.
 const LARGEST_MESSAGE = 256 * 2 ** 20;
