@@ -7,6 +7,8 @@ import { jsonOf } from './long-text.ts';
 
 export type BodyLimits = Pick<Limits, 'request_body' | 'nesting'>;
 
+const [FEWEST_VALUES, BYTES_A_VALUE] = [10_000, 256];
+
 const STATUS: Partial<Record<ErrorCode, number>> = {
   unauthorized: 401,
   forbidden: 403,
@@ -97,11 +99,32 @@ export function nestsDeeperThan(json: Uint8Array, limit: number): boolean {
   return false;
 }
 
+/** Counts commas outside strings, which is about how many values there are. */
+function holdsMoreThan(json: Buffer, limit: number): boolean {
+  if (json.length <= limit) return false;
+  const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
+  let [count, inString] = [0, false];
+  for (let at = 0; at < json.length && count <= limit; at++) {
+    const byte = json[at];
+    if (byte === QUOTE) inString = !inString;
+    else if (byte === BACKSLASH) at++;
+    else if (byte === COMMA && !inString) count++;
+  }
+  return count > limit;
+}
+
 export async function readJson(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
   const body = await readBody(request, limits.request_body);
   if (nestsDeeperThan(body, limits.nesting)) {
     throw new MeshError('too_large', `The JSON nests deeper than ${limits.nesting} levels (limits.nesting).`);
   }
+  // Two bytes make a value, and checking a wrong one takes a kilobyte of memory.
+  const mostValues = Math.max(FEWEST_VALUES, Math.floor(limits.request_body / BYTES_A_VALUE));
+  if (holdsMoreThan(body, mostValues))
+    throw new MeshError(
+      'too_large',
+      `The JSON holds over ${mostValues} values. Send less, or raise limits.request_body.`,
+    );
   try {
     return JSON.parse(utf8(body, 'It'));
   } catch (error) {

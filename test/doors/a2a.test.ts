@@ -206,6 +206,8 @@ test('bad calls get the error that A2A names for them', async () => {
     ['{"jsonrpc":"2.0","id":{},"method":"GetTask"}', -32600],
     [`${'['.repeat(101)}${']'.repeat(101)}`, -32600, /limits\.nesting/],
     [call('SendMessage', params('x'.repeat(70_000))), -32600, /limits\.request_body/],
+    [call('SendMessage', { message: { parts: Array(11_000).fill(0) } }), -32600, /over 10000 values/],
+    [call('SendMessage', { message: { parts: Array(9000).fill(0) } }), -32602, /parts\.0/],
     [call('constructor', {}), -32601],
     [call('message/send', {}), -32601, /1\.0/, { 'a2a-version': '1.0' }],
     [call('GetTask', { id: 'x' }), -32009, /1\.0/, { 'a2a-version': '7.0' }],
