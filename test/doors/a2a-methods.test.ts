@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { MESH_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { test, until } from '../support/suite.ts';
+import { perFile, test, until } from '../support/suite.ts';
 import { needsCurl, runExample } from './doc-example.ts';
 
 const send = (text, ids = {}, more = {}) => ({
@@ -9,6 +9,7 @@ const send = (text, ids = {}, more = {}) => ({
 });
 const sendAs01 = (id, text) => ({ id, message: { role: 'user', parts: [{ type: 'text', text }] } });
 const start = (config = {}) => startNode('a', { agents: { bot: scripted() }, ...config });
+const shared = perFile(() => start());
 const sent = async (node, ...args) => (await node.rpc('SendMessage', send(...args))).result.task;
 const approvalOf = (task) => task.status.message.parts.find((part) => part.data).data.approval;
 
@@ -112,7 +113,7 @@ test('a send with an Idempotency-Key runs once: at the same time, after a crash,
 });
 
 test('a 1.0 subscriber stays through an approval, and the answer joins the history', async () => {
-  const node = await start();
+  const node = await shared();
   const task = await sent(node, script({ ask: 'git push --force' }));
   const answer = `approve ${approvalOf(task)}`;
   const states = [];
@@ -127,7 +128,7 @@ test('a 1.0 subscriber stays through an approval, and the answer joins the histo
 });
 
 test('0.3 and 0.1 reattach, each in its own words, to the reply from its start', async () => {
-  const node = await start();
+  const node = await shared();
   for (const [method, kind] of [
     ['message/stream', 'status-update'],
     ['tasks/sendSubscribe', undefined],
@@ -150,14 +151,14 @@ test('0.3 and 0.1 reattach, each in its own words, to the reply from its start',
 });
 
 test("a 0.1 id that is another task's real id does not hide that task", async () => {
-  const node = await start();
+  const node = await shared();
   const task = await sent(node, 'the first');
   assert.equal((await node.rpc('tasks/send', sendAs01(task.id, 'usurper'))).error.code, -32009);
   assert.deepEqual((await node.rpc('GetTask', { id: task.id })).result, task);
 });
 
 test('an agent reads a file that came with a prompt unasked, but not the rest of its HOME through a link there', async () => {
-  const node = await start();
+  const node = await shared();
   const params = send('hi');
   params.message.parts.push({ raw: 'aGk=', filename: 'a.txt' });
   const folder = `~/attachments/${(await node.rpc('SendMessage', params)).result.task.id}`;

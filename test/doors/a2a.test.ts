@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { request } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { MESH_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { test } from '../support/suite.ts';
+import { perFile, test } from '../support/suite.ts';
 
 const textOf = (holder) => (holder?.parts ?? []).map((part) => part.text ?? '').join('');
 const replyOf = (task) => (task.artifacts ?? []).map(textOf).join('');
@@ -46,7 +46,7 @@ const DIALECTS = {
   },
 };
 const same = (value) => value;
-const hop = () => startMesh({ a: {}, b: { agents: { bot: scripted({ max_tasks: 32 }) } } });
+const hop = perFile(() => startMesh({ a: {}, b: { agents: { bot: scripted({ max_tasks: 32 }) } } }));
 
 for (const [version, { methods, params, task: taskIn = same, item: itemIn = same, state = same }] of Object.entries(
   DIALECTS,
@@ -67,7 +67,7 @@ for (const [version, { methods, params, task: taskIn = same, item: itemIn = same
     assert.match(textOf(failed.status.message), /out of cheese/);
 
     // The agent cannot finish until its first chunk has been seen.
-    const go = node.signal('go');
+    const go = node.signal(`go-${version}`);
     const items = [];
     for await (const item of node.stream(
       methods.stream,
@@ -129,7 +129,7 @@ test('200 tasks from 32 callers at once, over a hop, each get their own reply', 
 });
 
 test('a caller who does not wait, or who hangs up, can come back to the task', async () => {
-  const node = await startNode('a', { agents: { bot: scripted() } });
+  const [, node] = await hop();
   const go = node.signal('go');
   const request = {
     ...params(script({ say: 'one ' }, { wait: go.path }, { say: 'two' })),
@@ -163,11 +163,8 @@ test("callers see only tasks made through this node's /a2a", async () => {
 
 test('the agent is named by the path, skill or tenant, or else is the default or the only one', async () => {
   const agents = { bot: scripted(), other: scripted() };
-  const [a, b, c] = await Promise.all(
-    [{ agents }, { agents, mesh: { default_agent: 'other' } }, { agents: { bot: scripted() } }].map((config) =>
-      startNode('n', config),
-    ),
-  );
+  const [a, b] = await Promise.all([{}, { default_agent: 'other' }].map((mesh) => startNode('n', { agents, mesh })));
+  const [c] = await hop();
   const unnamed = { ...params('hi'), tenant: undefined };
   const agentOf = async (...call) => (await call[0].rpc('SendMessage', ...call.slice(1))).result.task.metadata.agent;
   assert.equal(await agentOf(a, unnamed, { path: '/agents/other%40n/a2a' }), 'other');
@@ -178,14 +175,14 @@ test('the agent is named by the path, skill or tenant, or else is the default or
 });
 
 test('a caller that names no task, as acp-bridge does, is never asked and hears of failure as an error', async () => {
-  const node = await startNode('a', { agents: { bot: scripted() } });
+  const [, node] = await hop();
   const send = (text) => node.rpc('tasks/send', { skill: 'bot', message: { parts: [{ type: 'text', text }] } });
   assert.equal(replyOf((await send(script({ ask: 'sudo reboot' }))).result), '[no]');
   assert.equal((await send(script({ crash: 'oh' }))).error.code, -32000);
 });
 
 test('a client that offers to upgrade to h2c is answered as usual', async () => {
-  const node = await startNode('a', { agents: { bot: scripted() } });
+  const [, node] = await hop();
   const headers = { authorization: `Bearer ${MESH_TOKEN}`, connection: 'upgrade', upgrade: 'h2c' };
   const sent = request(`${node.url}/a2a`, { method: 'POST', headers });
   const [response] = await once(
