@@ -12,7 +12,6 @@ let [sessions, count] = [0, 0];
 
 const write = (bytes) => process.stdout.write(bytes) || once(process.stdout, 'drain');
 const reply = (id, result) => write(`{"jsonrpc":"2.0","id":${id},"result":${result}}\n`);
-const never = () => new Promise(() => setInterval(() => {}, 1e6));
 
 const steps = {
   /** `pad` letters take the place of "$PAD". `encoding: 'latin1'` writes bytes that are not UTF-8. */
@@ -33,8 +32,7 @@ const steps = {
   /** Says the methods that it has been sent. */
   methods: (_, turn) => steps.report({ report: 0 }, { ...turn, heardBefore: 0 }),
   deaf: () => input.pause(),
-  close: () => closeSync(1) || never(),
-  hang: never,
+  close: () => closeSync(1) || new Promise(() => {}),
   /** It exits with this code at the next message, as one does that is already on its way out. */
   leave: ({ leave }) => input.prependListener('line', () => process.exit(leave)),
 };

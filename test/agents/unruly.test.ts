@@ -51,7 +51,6 @@ const asking = (toolCall) =>
   });
 const RISKY = asking({ kind: 'execute', title: 'sudo true', rawInput: { command: 'sudo true' } });
 const out = (message, more = {}) => ({ out: line(message), ...more });
-const HANG = { hang: true };
 
 const content = [
   { type: 'diff', path: '/etc/a', oldText: 'a', newText: 'b' },
@@ -162,7 +161,7 @@ test('an agent that breaks the protocol or a limit fails its own task, with the 
   const inTurn = [
     [[out({ id: '$ID', result: { stopReason: 'constructor' } })], /does not have: "constructor"/],
     [[out({ id: '$ID', error: 'plain words' })], /reported an error: "plain words"/],
-    [[out(saying('$PAD'), { pad: FRAME }), HANG], /limits\.agent_frame/],
+    [[out({ id: '$ID', result: '$PAD' }, { pad: FRAME })], /limits\.agent_frame/],
     [[out(open, { pad: FRAME / 2, times: 1e9 })], /limits\.task_output/],
     [[{ deaf: true }, out({ id: '$N', method: '$PAD' }, { pad: 9999, times: 1e9 })], /without reading the answers/],
   ];
@@ -173,6 +172,21 @@ test('an agent that breaks the protocol or a limit fails its own task, with the 
   await together;
   const justUnder = await a.run('wild', script(out(saying('$PAD'), { pad: FRAME - 200, times: 8 })));
   assert.deepEqual([justUnder.state, justUnder.reply.length], ['completed', 8 * (FRAME - 200)]);
+});
+
+test("a message past a limit fails its own task, and not the others in the agent's process", async () => {
+  const [a] = await mesh();
+  const deep = JSON.parse(`${'['.repeat(100)}${']'.repeat(100)}`);
+  for (const [step, cause] of [
+    [out(saying('$PAD'), { pad: 4 * FRAME }), /limits\.agent_frame/],
+    [out(updating(deep)), /limits\.nesting/],
+  ]) {
+    // It waits for three messages: the other task's session, its prompt, and its cancel.
+    const { id } = await a.submit('wild', script(out(saying('>')), { report: 3 }));
+    await a.task(id, ({ reply }) => reply === '>');
+    assert.match((await a.run('wild', script(step, { report: 1 }))).error.message, cause);
+    assert.equal((await a.finished(id)).state, 'completed');
+  }
 });
 
 test('a flood of questions is cut at 100, and a cancel answers those that are open with "cancelled"', async () => {

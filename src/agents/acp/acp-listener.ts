@@ -105,6 +105,11 @@ export class TurnListener implements Listener {
     }
   }
 
+  fail(error: MeshError): void {
+    this.turn.control.abort(error);
+    this.turn.desk.close('the task failed');
+  }
+
   async permit(request: acp.RequestPermissionRequest, withdrawn: AbortSignal): Promise<acp.RequestPermissionResponse> {
     await this.#waitInLine();
     if (this.#isOver) return CANCELLED;

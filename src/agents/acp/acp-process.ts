@@ -16,6 +16,7 @@ import { acpStream, throttle } from './acp-stream.ts';
 /** Whoever is prompting a session hears what the agent says and asks in it. */
 export interface Listener {
   update(update: unknown): void;
+  fail(error: MeshError): void;
   permit(request: acp.RequestPermissionRequest, withdrawn: AbortSignal): Promise<acp.RequestPermissionResponse>;
   readFile(request: acp.ReadTextFileRequest): Promise<acp.ReadTextFileResponse>;
   writeFile(request: acp.WriteTextFileRequest): Promise<void>;
@@ -64,6 +65,10 @@ export class AcpProcess {
       onReply: (reply) => {
         if (!this.#calls.receive(reply))
           this.printed.add(`(a reply with the unknown id ${JSON.stringify(reply.id)})\n`);
+      },
+      onRefused: (sessionId, error) => {
+        this.listeners.get(sessionId)?.fail(error);
+        return this.listeners.has(sessionId);
       },
       onNoise: (text) => this.printed.add(text),
     });

@@ -5,15 +5,18 @@ import type { Limits } from '../../config/schema.ts';
 import type { Reply } from '../../net/calls.ts';
 import { nestsDeeperThan } from '../../net/http.ts';
 import { Backlog } from './backlog.ts';
+import { Lines } from './lines.ts';
 
 export interface Receiver {
   onUpdate(params: unknown): void;
   onReply(reply: Reply): void;
   /** The end of the last line in a read that was not protocol. */
   onNoise(text: string): void;
+  /** A message was past a limit. Says whether a task in that session took the blame. */
+  onRefused(sessionId: string, error: MeshError): boolean;
 }
 
-const [NEWLINE, OPEN_BRACE] = [0x0a, 0x7b];
+const OPEN_BRACE = 0x7b;
 const MARK = Buffer.from('"jsonrpc"');
 const MOST_QUEUED = 1000;
 const NOISE_SHOWN = 200;
@@ -39,27 +42,6 @@ function readMessage(line: Buffer): AnyMessage | undefined {
   }
 }
 
-/** Gives a function that takes a stream's chunks. Once a line is past `longest`, it throws. */
-function lineSplitter(longest: number): (chunk: Buffer) => Buffer[] {
-  let [pieces, size]: [Buffer[], number] = [[], 0];
-  return (chunk) => {
-    const lines: Buffer[] = [];
-    for (let start = 0, end = 0; start < chunk.length; start = end + 1) {
-      end = chunk.indexOf(NEWLINE, start);
-      const piece = chunk.subarray(start, end < 0 ? undefined : end);
-      size += piece.length;
-      if (size > longest) throw refusal(`of over ${longest} bytes (limits.agent_frame)`);
-      pieces.push(piece);
-      if (end < 0) break;
-      lines.push(pieces.length > 1 ? Buffer.concat(pieces) : piece);
-      [pieces, size] = [[], 0];
-    }
-    return lines;
-  };
-}
-
-const refusal = (what: string): MeshError => new MeshError('too_large', `The agent sent a message ${what}.`);
-
 /**
  * An agent's stdio as a stream for the ACP SDK, which answers the agent's requests. Lines that are not protocol are
  * skipped. What every task needs goes past the SDK, which spends a turn of the event loop on each message: our own
@@ -70,14 +52,26 @@ export function acpStream(
   limits: Pick<Limits, 'agent_frame' | 'nesting'>,
   receiver: Receiver,
 ): Stream & { send(message: object): void } {
-  const [linesIn, backlog] = [lineSplitter(limits.agent_frame), new Backlog(limits.agent_frame)];
+  const backlog = new Backlog(limits.agent_frame);
+  const lines = new Lines(limits.agent_frame, (start) =>
+    refuse(start, `of over ${limits.agent_frame} bytes (limits.agent_frame)`),
+  );
   let toSdk: ReadableStreamDefaultController<AnyMessage>;
+
+  /** A message that names its session fails only that task. Any other may be a reply, so it ends the connection. */
+  function refuse(line: Buffer, what: string): void {
+    const error = new MeshError('too_large', `The agent sent a message ${what}.`);
+    const [, sessionId] = /"params": ?\{ ?"sessionId": ?"([^"]*)"/.exec(line.toString('utf8', 0, 4096)) ?? [];
+    if (sessionId === undefined || !receiver.onRefused(sessionId, error)) throw error;
+  }
 
   /** Says whether the line was protocol. */
   function deliver(line: Buffer): boolean {
     if (!line.includes(MARK)) return false;
-    if (nestsDeeperThan(line, limits.nesting))
-      throw refusal(`nested deeper than ${limits.nesting} levels (limits.nesting)`);
+    if (nestsDeeperThan(line, limits.nesting)) {
+      refuse(line, `nested deeper than ${limits.nesting} levels (limits.nesting)`);
+      return true;
+    }
     const message = readMessage(line);
     if (!message) return false;
     if (!('method' in message)) receiver.onReply(message);
@@ -90,7 +84,8 @@ export function acpStream(
   }
 
   function read(chunk: Buffer): void {
-    const noise = linesIn(chunk).filter((line) => !deliver(line));
+    const noise: Buffer[] = [];
+    for (const line of lines.of(chunk)) if (!deliver(line)) noise.push(line);
     const last = noise.findLast((line) => line.length > 0);
     if (last) receiver.onNoise(`${last.subarray(-NOISE_SHOWN)}\n`);
     if ((toSdk.desiredSize ?? 0) < -MOST_QUEUED) stdout.pause();
