@@ -7,7 +7,7 @@ import { until } from '../../test/support/suite.ts';
 
 const MIB = 2 ** 20;
 /** What is only meant to exist while some work is under way. */
-const TEMPORARY = /^(scratch\/[^/]+|kept)\/.|(^|\/)(scratch-|trial-|tmp_|\.a2a-mesh-)|\.(lock|new|tmp)$/;
+const TEMPORARY = /^(scratch\/[^/]+|kept)\/.|(^|\/)(scratch-|trial-|pipes-|tmp_|\.a2a-mesh-)|\.(lock|new|tmp)$/;
 /** Where the scripted agent keeps its conversations. They are the agent's, and so not the node's to remove. */
 const AGENTS_OWN = /^homes\/.*[0-9a-f]{12}\.json$/;
 

@@ -11,7 +11,7 @@ test('turns of a conversation that wait for its node reach it in the order that 
   await executor.kill();
   await origin.sees('b', false);
   const turns = Array.from({ length: 8 }, (_, index) => `turn ${index}`);
-  for (const turn of turns) task = await origin.json(['run', 'bot', turn, '--continue', task.id, '--detach']);
+  for (const turn of turns) task = await origin.submit('bot', turn, { continue: task.id });
   await executor.start();
   await origin.sees('b');
   const { reply } = await origin.run('bot', script({ whoami: true }), { continue: task.id });

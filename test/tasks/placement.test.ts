@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { place } from '../../src/tasks/placement.ts';
 import { script, scripted, startMesh } from '../support/nodes.ts';
-import { test } from '../support/suite.ts';
+import { perFile, test } from '../support/suite.ts';
 
 const offer = (node, more = {}) => ({
   agent: 'bot',
@@ -15,6 +15,14 @@ const offer = (node, more = {}) => ({
   max_tasks: 4,
   ...more,
 });
+
+const mesh = perFile(() =>
+  startMesh({
+    a: { agents: { wary: scripted({ max_permissions: 'accept-edits' }) } },
+    b: { agents: { bot: scripted(), wary: scripted({ max_permissions: 'auto' }) } },
+    c: { agents: { bot: scripted() } },
+  }),
+);
 
 test('an address goes to the best node that matches it', () => {
   const gpu = { labels: ['gpu'] };
@@ -46,26 +54,23 @@ test('an address goes to the best node that matches it', () => {
 });
 
 test('a burst is spread over the nodes, counting work just sent', async () => {
-  const agents = { bot: scripted() };
-  const [node] = await startMesh({ a: {}, b: { agents }, c: { agents } });
+  const [node] = await mesh();
   const go = node.signal('go');
   const tasks = await Promise.all(Array.from({ length: 8 }, () => node.submit('bot', script({ wait: go.path }))));
   const onB = tasks.filter((task) => task.node === 'b').length;
   assert.ok(onB >= 3 && onB <= 5, `${onB} of 8 went to one node`);
+  go.raise();
+  for (const { id } of tasks) await node.finished(id);
 });
 
 test('a task that one node refuses moves to another', async () => {
-  const [node] = await startMesh({
-    a: { agents: { bot: scripted({ max_permissions: 'accept-edits' }) } },
-    b: { agents: { bot: scripted({ max_permissions: 'auto' }) } },
-  });
-  const task = await node.run('bot', 'hi', { permissions: 'auto' });
+  const [node] = await mesh();
+  const task = await node.run('wary', 'hi', { permissions: 'auto' });
   assert.deepEqual([task.node, task.reply], ['b', 'echo: hi']);
 });
 
 test('a task for nodes that are all down waits, says so, can be cancelled, and goes to the first one back', async () => {
-  const agents = { bot: scripted() };
-  const [a, b, c] = await startMesh({ a: {}, b: { agents }, c: { agents } });
+  const [a, b, c] = await mesh();
   for (const node of [b, c]) await node.kill().then(() => a.sees(node.name, false));
   const [task, unwanted] = [await a.submit('bot', 'hi'), await a.submit('bot', 'never mind')];
   await a.task(task.id, ({ waiting_for }) => waiting_for === `${task.node} to come back`);
