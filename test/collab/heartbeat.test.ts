@@ -35,7 +35,7 @@ test('a message outlasts both nodes being down, comes once, and is set apart wit
   assert.deepEqual([next.reply.match(/^(first|second)$/gm), more], [['second'], []]);
 });
 
-test('a message is given again after a beat that was killed or failed, until the fifth failure', async () => {
+test('a message is given again after a beat that was killed or failed, until the fifth failure that is not a login', async () => {
   const node = await startNode('a', { heartbeat: { enabled: true, interval: '1ms' } });
   const began = node.signal('began');
   const bot = beating(
@@ -44,7 +44,7 @@ test('a message is given again after a beat that was killed or failed, until the
     ['and failed[^]*slow', [{ say: 'done' }]],
     ['slow', [{ mark: began.path }, { hang: true }]],
   );
-  node.configure({ agents: { bot } });
+  node.configure({ agents: { bot, out: scripted({ heartbeat: { max_turns: 6 } }, '--logged-out') } });
   await node.api('/api/reload', {});
   await node.api('/api/messages', { address: 'bot', text: 'slow' });
   await began.raised();
@@ -61,6 +61,10 @@ test('a message is given again after a beat that was killed or failed, until the
   const { prompt } = await node.api(`/api/tasks/${/--prompt (\w+)/.exec(message)[1]}/prompt`);
   assert.deepEqual(prompt.match(/^(slow|poison)$/gm), ['poison']);
   assert.deepEqual([(await tasksOf(node)).length, (await node.api('/api/heartbeats'))[0].unread], [7, 0]);
+
+  await node.api('/api/messages', { address: 'out', text: 'kept' });
+  assert.equal((await endedTasks(node, 13)).at(-1).error.code, 'agent_login');
+  assert.equal((await node.api('/api/heartbeats'))[1].unread, 1);
 });
 
 test('two agents that always answer each other stop at the cap, say so, and stay stopped after a restart', async () => {
