@@ -18,10 +18,13 @@ export function sameSecret(given: string, expected: string): boolean {
 
 /** The values that must never be shown or logged. */
 export class Secrets {
-  readonly #values = new Set<string>();
+  /** The longest first, so that one that holds another is masked whole. */
+  #values: string[] = [];
 
   add(value: string): void {
-    if (value.length >= SHORTEST_SECRET) this.#values.add(value).add(JSON.stringify(value).slice(1, -1));
+    if (value.length < SHORTEST_SECRET || this.#values.includes(value)) return;
+    const all = new Set([...this.#values, value, JSON.stringify(value).slice(1, -1)]);
+    this.#values = [...all].sort((a, b) => b.length - a.length);
   }
 
   addFrom(environment: Record<string, string | undefined>): void {
@@ -29,8 +32,8 @@ export class Secrets {
   }
 
   mask(text: string): string {
-    let masked = text.replace(VENDOR_KEYS, MASK);
+    let masked = text;
     for (const value of this.#values) masked = masked.replaceAll(value, MASK);
-    return masked;
+    return masked.replace(VENDOR_KEYS, MASK);
   }
 }

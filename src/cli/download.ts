@@ -8,6 +8,9 @@ import type { SlotFile } from '../workspace/slot-files.ts';
 import type { PartialFiles } from './partial-files.ts';
 import { sized } from './terminal.ts';
 
+// To ask the disk for room costs more than such a file would waste.
+const SMALL_FILE = 1 << 20;
+
 export type Outcome = 'copied' | 'already here' | 'in the way' | 'changing';
 
 export interface Source {
@@ -52,7 +55,7 @@ async function complete(part: string, file: SlotFile, source: Source): Promise<b
   let { size } = await handle.stat();
   try {
     if (size > file.bytes) return false;
-    await checkRoom(dirname(part), file.bytes - size);
+    if (file.bytes > SMALL_FILE) await checkRoom(dirname(part), file.bytes - size);
     const hash = size > 0 ? await hashOf(part) : createHash('sha256');
     const stream = await source.open(size);
     let digest = Buffer.alloc(0);

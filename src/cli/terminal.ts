@@ -1,17 +1,20 @@
 // Everything that the CLI prints passes through here, so that no text from an agent or a peer can drive the terminal.
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
-import { stripVTControlCharacters, styleText } from 'node:util';
+import { styleText } from 'node:util';
 
 const CONTROLS = /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu;
 // Joiners and the emoji selector are left where scripts and emoji need them, which is never after ASCII.
 const SHAPELESS = /(?!(?<=\P{ASCII})(?:\u200c|\u200d|\ufe0f))[\p{Cf}\p{Zl}\p{Zp}\p{DI}]/gu;
+// Node's stripVTControlCharacters takes quadratic time on some. Here no two parts can match the same character.
+// biome-ignore lint/suspicious/noControlCharactersInRegex: they are its subject
+const SEQUENCES = /(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]/g;
 const escaped = (character: string): string =>
   character.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`);
 
 /** For a reply: colours and other escape sequences are dropped. */
 export function plain(text: string): string {
-  return stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t\r]/gu, '');
+  return text.replace(SEQUENCES, '').replace(/[^\P{Cc}\n\t\r]/gu, '');
 }
 
 /** Control characters are spelled out. */

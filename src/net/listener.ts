@@ -49,7 +49,8 @@ function keepsAddress(socket: Socket): boolean {
 }
 
 function tlsServer(options: TlsOptions, serve: (socket: Socket) => void): TlsServer {
-  const server = createTlsServer({ ...options, handshakeTimeout: GREETING_TIMEOUT_MS }, serve);
+  // No authority is ever asked, and without `ca` Node would spend 20 ms on reading its list of them.
+  const server = createTlsServer({ ...options, ca: [], handshakeTimeout: GREETING_TIMEOUT_MS }, serve);
   return server.on('tlsClientError', (_, socket) => socket.destroy());
 }
 

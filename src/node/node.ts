@@ -1,37 +1,26 @@
 // Builds the parts from the config, starts them and stops them.
 
 import { rmSync } from 'node:fs';
-import type { IncomingMessage } from 'node:http';
 import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { advertisementOf } from '../agents/local-runner.ts';
 import { Health } from '../base/health.ts';
 import { createLog } from '../base/log.ts';
-import { newToken, Secrets, sameSecret } from '../base/secrets.ts';
+import { newToken, Secrets } from '../base/secrets.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
 import { Checkup } from '../doctor/checkup.ts';
 import { checkedConfig, clientCertificate } from '../doctor/config.ts';
-import { a2aRoutes } from '../doors/a2a/door.ts';
-import { withBridgeAnnounce } from '../doors/bridge/announce.ts';
-import { jobRoutes } from '../doors/bridge/door.ts';
-import { mcpRoutes, taskCredentialOf } from '../doors/mcp/door.ts';
 import { cancelOpenChats } from '../doors/openai/conversation.ts';
-import { openAiRoutes } from '../doors/openai/door.ts';
-import { collabRoutes } from '../doors/operator/collab-routes.ts';
-import { dashboardRoutes } from '../doors/operator/dashboard-routes.ts';
-import { nodeRoutes } from '../doors/operator/node-routes.ts';
-import { SignIns } from '../doors/operator/sign-ins.ts';
-import { taskRoutes } from '../doors/operator/task-routes.ts';
 import { loadIdentity } from '../mesh/members/identity.ts';
 import { Mesh } from '../mesh/mesh.ts';
-import { bearerOf, Gate } from '../net/gate.ts';
 import { Guard } from '../net/guard.ts';
 import { Listener } from '../net/listener.ts';
-import { type Route, Router } from '../net/router.ts';
+import type { Route } from '../net/router.ts';
 import { Database } from '../store/database.ts';
 import { Sealer } from '../store/sealer.ts';
 import { writeDurably } from '../store/state-file.ts';
+import { buildDoors } from './doors.ts';
 import { enterHome } from './home.ts';
 import { logFile } from './log-file.ts';
 import { Reloader } from './reload.ts';
@@ -84,6 +73,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   const operatorToken = (): string => reloader.operatorToken;
   const contact: Contact = { version: 1, pid: process.pid, credential: newToken() };
   secrets.add(contact.credential);
+  const loopbackOrigin = (): string => `http://127.0.0.1:${loopbackPort}`;
 
   const identity = await loadIdentity(home);
   const mesh = new Mesh({
@@ -104,7 +94,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
       tokens: [mesh.token, operatorToken()],
       secrets,
     }),
-    toolsUrl: () => `http://127.0.0.1:${loopbackPort}/mcp`,
+    toolsUrl: () => `${loopbackOrigin()}/mcp`,
     toolsRelay: fileURLToPath(new URL('mcp-relay.mjs', import.meta.url)),
   });
   const { service, journal, outbox, local, launcher } = work;
@@ -135,35 +125,25 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
 
   const url = (): string =>
     `http://${/^(0\.0\.0\.0|::)$/.test(server.host) ? '127.0.0.1' : server.host.replace(/.*:.*/, '[$&]')}:${port}`;
-  const signIns = new SignIns(join(home, 'sign-ins.json'), operatorToken);
-  const routes = [
-    ...a2aRoutes({ service, journal, outbox, guard, name, limits, log }),
-    ...jobRoutes({ service, journal, outbox, guard, limits }),
-    ...taskRoutes({ ...work, limits }),
-    ...nodeRoutes({ mesh, service, journal, local, health, limits, home, operatorToken, url, stop, reload, examine }),
-    ...dashboardRoutes({
-      ...{ mesh, service, journal, database, health, signIns },
-      pageFiles: new URL('dashboard/', import.meta.url),
-      publicOrigins: server.public_origins,
-      loopbackOrigin: () => `http://127.0.0.1:${loopbackPort}`,
-    }),
-    ...collabRoutes({ ...work, limits }),
-    ...mcpRoutes(work.access, work, limits),
-    ...openAiRoutes({ service, journal, limits }),
-    ...withBridgeAnnounce(mesh.routes, { service, name, limits }),
-  ];
-  const operator = (request: IncomingMessage, route?: string): boolean =>
-    sameSecret(bearerOf(request), operatorToken()) ||
-    (!request.socket.remoteAddress && sameSecret(bearerOf(request), contact.credential)) ||
-    signIns.admits(bearerOf(request), route);
-  const task = (request: IncomingMessage): boolean => work.access.find(taskCredentialOf(request)) !== undefined;
-  const rules = {
-    allowedIps: security.allowed_ips,
-    plaintextFrom: security.plaintext_from,
-    publicOrigins: server.public_origins,
-    failedSignIns: limits.failed_sign_ins,
-  };
-  const router = new Router(routes, new Gate(rules, { ...mesh.credentials, operator, task }), log);
+  const { routes, router } = buildDoors({
+    ...{
+      home,
+      config,
+      work,
+      mesh,
+      guard,
+      database,
+      health,
+      log,
+      operatorToken,
+      url,
+      loopbackOrigin,
+      stop,
+      reload,
+      examine,
+    },
+    socketCredential: contact.credential,
+  });
   const certificate = clientCertificate(server) ?? identity.clientCertificate;
   const listener = new Listener({ identity: identity.certificate, certificate, router });
 

@@ -1,9 +1,11 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import widthOf from 'string-width';
+import { Secrets } from '../../src/base/secrets.ts';
 import { didYouMean } from '../../src/base/suggest.ts';
 import { shellWord } from '../../src/base/text.ts';
 import { layOut } from '../../src/cli/table.ts';
+import { plain } from '../../src/cli/terminal.ts';
 import { launch, PROGRAM, script, scripted, startNode, TestNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { perFile, succeeds, test, until } from '../support/suite.ts';
@@ -43,6 +45,18 @@ test('no line of a table is wider than the window', async () => {
   await fc.assert(fc.asyncProperty(fc.array(row, { maxLength: 4 }), fc.integer({ min: 1, max: 120 }), fits), {
     seed: 1,
   });
+});
+
+test('escape sequences are taken out of a reply whole, however long they are', () => {
+  assert.equal(plain('a\x1b[1;31mb\x1b]8;;http://x/ y\x1b\\c\x1b(B\x9b2Jd\x1b]0;t\x07\te\r\n'), 'abcd\te\r\n');
+  assert.equal(plain(`a\x1b[${';#'.repeat(1e6)}`).length, 2e6 + 1);
+  assert.equal(plain(`a\x1b[${'1;'.repeat(1e7)}mb`), 'ab');
+});
+
+test('a secret that holds another is masked whole', () => {
+  const secrets = new Secrets();
+  for (const value of ['password', 'password-of-the-database']) secrets.add(value);
+  assert.equal(secrets.mask('a password-of-the-database b'), 'a [redacted] b');
 });
 
 test('a suggestion is the closest word, and only a close one', () => {
@@ -88,7 +102,7 @@ test(
   'a "y" typed before a request is shown allows nothing, and the request hides no character and forges no line',
   async () => {
     const node = await shared();
-    const call = { sessionUpdate: 'tool_call', toolCallId: '1', kind: 'x\nApplied', title: 't' };
+    const call = { sessionUpdate: 'tool_call', toolCallId: '1', kind: 'read', title: 'x\nApplied: t' };
     const gate = node.signal('gate');
     const prompt = script({ update: call }, { wait: gate.path }, { ask: 'sudo rm a\u200bb\u{e0041}' });
     const terminal = atTerminal(node, ['run', 'bot', prompt]);

@@ -54,7 +54,7 @@ export class Handshake {
     private readonly links: Links,
   ) {
     this.#tls = {
-      secureContext: createSecureContext({ ...identity.certificate, minVersion: 'TLSv1.3' }),
+      secureContext: createSecureContext({ ...identity.certificate, ca: [], minVersion: 'TLSv1.3' }),
       ALPNProtocols: [`${LINK_ALPN_PREFIX}${roster.own.record.link}`],
     };
   }
