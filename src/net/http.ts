@@ -3,6 +3,7 @@ import { pipeline, Readable } from 'node:stream';
 import { type ErrorCode, failureOf, MeshError, messageOf } from '../base/errors.ts';
 import { utf8 } from '../base/text.ts';
 import type { Limits } from '../config/schema.ts';
+import { shapeOf } from './json-shape.ts';
 import { jsonOf } from './long-text.ts';
 
 export type BodyLimits = Pick<Limits, 'request_body' | 'nesting'>;
@@ -85,46 +86,20 @@ function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
   });
 }
 
-/** Counts brackets outside strings. Done on the bytes, since parsing a deep value is itself the cost to avoid. */
-export function nestsDeeperThan(json: Uint8Array, limit: number): boolean {
-  const [QUOTE, BACKSLASH, OPEN, CLOSE] = [0x22, 0x5c, 0x7b, 0x7d];
-  let depth = 0;
-  for (let at = 0; at < json.length; at++) {
-    const byte = json[at] ?? 0;
-    if (byte === QUOTE) {
-      for (at++; at < json.length && json[at] !== QUOTE; at++) if (json[at] === BACKSLASH) at++;
-    } else if ((byte | 0x20) === OPEN && ++depth > limit) return true;
-    else if ((byte | 0x20) === CLOSE) depth--;
-  }
-  return false;
-}
-
-/** Counts commas outside strings, which is about how many values there are. */
-function holdsMoreThan(json: Buffer, limit: number): boolean {
-  if (json.length <= limit) return false;
-  const [QUOTE, BACKSLASH, COMMA] = [0x22, 0x5c, 0x2c];
-  let [count, inString] = [0, false];
-  for (let at = 0; at < json.length && count <= limit; at++) {
-    const byte = json[at];
-    if (byte === QUOTE) inString = !inString;
-    else if (byte === BACKSLASH) at++;
-    else if (byte === COMMA && !inString) count++;
-  }
-  return count > limit;
-}
-
 export async function readJson(request: IncomingMessage, limits: BodyLimits): Promise<unknown> {
   const body = await readBody(request, limits.request_body);
-  if (nestsDeeperThan(body, limits.nesting)) {
+  const { nesting, values } = shapeOf(body);
+  if (nesting > limits.nesting) {
     throw new MeshError('too_large', `The JSON nests deeper than ${limits.nesting} levels (limits.nesting).`);
   }
   // Two bytes make a value, and checking a wrong one takes a kilobyte of memory.
   const mostValues = Math.max(FEWEST_VALUES, Math.floor(limits.request_body / BYTES_A_VALUE));
-  if (holdsMoreThan(body, mostValues))
+  if (values > mostValues) {
     throw new MeshError(
       'too_large',
       `The JSON holds over ${mostValues} values. Send less, or raise limits.request_body.`,
     );
+  }
   try {
     return JSON.parse(utf8(body, 'It'));
   } catch (error) {

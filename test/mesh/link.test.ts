@@ -39,6 +39,7 @@ test('a call that fails keeps its code and message, and leaves the link alone', 
   await assert.rejects(a.mesh.request(b.key, 'full', { n: 1 }), { code: 'queue_full', message: 'The queue is full.' });
   await assert.rejects(a.mesh.request(b.key, 'full', { n: 'one' }), { code: 'bad_request', message: /^n: / });
   await assert.rejects(a.mesh.request(b.key, 'missing', {}), { code: 'not_found' });
+  await assert.rejects(a.mesh.request(b.key, 'echo', Array(200_000).fill(0)), { code: 'too_large' });
   await assert.rejects(a.mesh.request(b.key, 'unsendable', {}), { code: 'internal' });
   await assert.rejects(a.mesh.request(b.key, 'echo', { n: 1n }), TypeError);
   assert.deepEqual(await a.mesh.request(b.key, 'echo', { n: 2 }), { n: 2 });

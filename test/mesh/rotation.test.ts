@@ -92,4 +92,9 @@ test('a rotation that was altered is ignored', () => {
   assert.deepEqual(extend(first, [{ ...signed, countersignature: signed.signature }], true), []);
 });
 
+test("a stranger's rotation with a huge list is refused before the list is checked", () => {
+  const signed = { body: JSON.stringify({ revoked: Array(20_000).fill(0) }), signature: '', countersignature: '' };
+  assert.throws(() => extend(first, [signed], false), { code: 'bad_request', message: /at most 16384 values/ });
+});
+
 test.run();

@@ -3,7 +3,7 @@ import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
 import { MeshError } from '../../base/errors.ts';
 import type { Limits } from '../../config/schema.ts';
 import type { Reply } from '../../net/calls.ts';
-import { nestsDeeperThan } from '../../net/http.ts';
+import { shapeOf } from '../../net/json-shape.ts';
 import { Backlog } from './backlog.ts';
 import { Lines } from './lines.ts';
 
@@ -68,7 +68,7 @@ export function acpStream(
   /** Says whether the line was protocol. */
   function deliver(line: Buffer): boolean {
     if (!line.includes(MARK)) return false;
-    if (nestsDeeperThan(line, limits.nesting)) {
+    if (shapeOf(line).nesting > limits.nesting) {
       refuse(line, `nested deeper than ${limits.nesting} levels (limits.nesting)`);
       return true;
     }

@@ -8,12 +8,15 @@ import { MeshError, messageOf } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { Calls, type Reply } from '../../net/calls.ts';
 import { isLoopback } from '../../net/ip.ts';
+import { holdsMoreThan } from '../../net/json-shape.ts';
 import type { Services } from './services.ts';
 import { Streams } from './streams.ts';
 import { errorResponse, remoteError } from './wire-error.ts';
 
 // JSON can spend six bytes on one character of a 32 MiB prompt.
 const LARGEST_MESSAGE = 256 * 2 ** 20;
+// As many as a door takes by default. An answer, such as a list of files, may hold more.
+const MOST_VALUES_IN_A_CALL = 2 ** 17;
 export const WEBSOCKET_OPTIONS = { maxPayload: LARGEST_MESSAGE, perMessageDeflate: false, skipUTF8Validation: true };
 
 const envelope = z.object({ jsonrpc: z.literal('2.0'), id: z.number().optional(), method: z.string().optional() });
@@ -107,15 +110,20 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
     if (this.closed.aborted) return;
     try {
       if (isBinary) this.#streams.receive(bytes);
-      else this.#receiveJson(JSON.parse(bytes.toString()));
+      else this.#receiveJson(bytes);
     } catch (error) {
       this.close(`it broke the protocol (${messageOf(error)})`);
     }
   }
 
-  #receiveJson(message: unknown): void {
-    if (parse(envelope, message).method === undefined) this.#calls.receive(message as Reply);
-    else {
+  #receiveJson(bytes: Buffer): void {
+    const message: unknown = JSON.parse(bytes.toString());
+    const { id, method } = parse(envelope, message);
+    if (method === undefined) this.#calls.receive(message as Reply);
+    else if (holdsMoreThan(bytes, MOST_VALUES_IN_A_CALL)) {
+      const error = new MeshError('too_large', `One call between nodes holds ${MOST_VALUES_IN_A_CALL} values at most.`);
+      if (id !== undefined) this.#reply(errorResponse(id, error));
+    } else {
       this.services.calls.receive(message as JSONRPCRequest, this).then(
         (response) => response && this.#reply(response),
         (error) => this.close(messageOf(error)),
