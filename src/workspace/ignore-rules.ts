@@ -8,10 +8,15 @@ const FIELDS = 4;
 export class IgnoreRules {
   #session: { running: Running; answers: AsyncGenerator<string[]> } | undefined;
 
-  constructor(private readonly git: Git) {}
+  /** The rules are not read until `written`. */
+  constructor(
+    private readonly git: Git,
+    private readonly written?: Promise<unknown>,
+  ) {}
 
   async ignored(paths: string[]): Promise<boolean[]> {
     if (!this.#session) {
+      await this.written;
       const running = this.git.start(COMMAND);
       this.#session = { running, answers: splitRecords(running.stdout) };
     }

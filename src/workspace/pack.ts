@@ -1,6 +1,6 @@
 // Moves commits between repositories as packs.
 import { randomUUID } from 'node:crypto';
-import { rm, writeFile } from 'node:fs/promises';
+import { unlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Git } from './git.ts';
 import type { Store } from './store.ts';
@@ -33,10 +33,10 @@ export function packOf(git: Git, wanted: string[], held: string[], partial = fal
 export const INDEX_PACK = ['index-pack', '--stdin', '--fix-thin'];
 
 /** Gives `work` a git for which history ends at `commits`. */
-export async function withBoundary<T>(store: Store, commits: string[], work: (git: Git) => Promise<T>): Promise<T> {
+export function withBoundary<T>(store: Store, commits: string[], work: (git: Git) => Promise<T>): Promise<T> {
   const file = join(store.directory, `scratch-${randomUUID()}`);
-  await writeFile(file, commits.map((id) => `${id}\n`).join(''));
-  return work(store.git.with({ GIT_SHALLOW_FILE: file })).finally(() => rm(file));
+  writeFileSync(file, commits.map((id) => `${id}\n`).join(''));
+  return work(store.git.with({ GIT_SHALLOW_FILE: file })).finally(() => unlinkSync(file));
 }
 
 /** The commits that lead from `history` to `tip`, latest first. */

@@ -11,6 +11,7 @@ import { isIncompressible } from './local-file.ts';
 import { bytesOf, named, onDisk } from './paths.ts';
 import { checkTotals, type Totals } from './quota.ts';
 import type { Store } from './store.ts';
+import { summaryOf } from './summary.ts';
 import { Touched } from './touched.ts';
 
 /** From this many changed files, one pack is cheaper than an object file for each. */
@@ -100,7 +101,7 @@ export class Scan {
       for (const path of paths) this.#changed.add(path);
     }
     if (this.#changed.count > 0) await this.#store();
-    const { files, bytes, tree } = await summaryOf(this.index, store);
+    const { files, bytes, tree } = await summaryOf(new IndexListing(this.index, store.idLength));
     checkTotals({ files, bytes }, limits);
     return { files, bytes, tree: tree ?? (await this.git.line(['write-tree'])) };
   }
@@ -146,24 +147,4 @@ export class Scan {
       );
     }
   }
-}
-
-export interface Summary extends Totals {
-  /** The latest ctime of a file. */
-  latest: number;
-  tree: string | undefined;
-}
-
-export async function summaryOf(index: string, store: Store): Promise<Summary> {
-  const listing = new IndexListing(index, store.idLength);
-  let [files, bytes, latest] = [0, 0, 0];
-  const pace = pacer();
-  for (; listing.path !== undefined; listing.advance()) {
-    bytes += listing.size;
-    latest = Math.max(latest, listing.changed);
-    if (++files % 4096 === 0) await pace();
-  }
-  const tree = listing.tree();
-  listing.close();
-  return { files, bytes, latest, tree };
 }

@@ -1,6 +1,5 @@
 // Resets a slot's directory to a snapshot, and reads it back. The agent may have left anything there.
 import { rmSync } from 'node:fs';
-import { rmdir } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
@@ -12,10 +11,13 @@ import { hidesEdit, settle, unsettledSince } from './index-date.ts';
 import { IndexListing } from './listing.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, childOf, folded, isWithin, named, nameOf, onDisk, parentsOf, textOf } from './paths.ts';
+import { together } from './queues.ts';
 import { checkTotals } from './quota.ts';
-import { Scan, summaryOf } from './scan.ts';
+import { Scan } from './scan.ts';
 import type { Store } from './store.ts';
-import { type Visitor, walk } from './walk.ts';
+import { summaryOf } from './summary.ts';
+import { countIfClean, type SlotVisitor, sweep } from './sweep.ts';
+import { walk } from './walk.ts';
 
 export interface Slot {
   /** The agent's directory. It is mounted in a warm process, so it is never replaced. */
@@ -59,52 +61,32 @@ export class SlotTree {
 
   /** Says whether every file is there under its own name afterwards. */
   async #write(snapshot: string): Promise<boolean> {
-    await this.git.run(['read-tree', '--reset', '-u', snapshot]);
-    const summary = await summaryOf(this.index, this.store);
-    checkTotals(summary, this.limits);
-    await settle(this.index, summary.latest);
-    return (await this.#sweep()) === summary.files;
+    const { tree } = this.slot;
+    // The walk runs beside git, by the index as it was. What it finds stands if git leaves the same names.
+    const [before, tracked] = [this.#listing(), this.#listing()];
+    const written = this.git.run(['read-tree', '--reset', '-u', snapshot]);
+    const rules = new IgnoreRules(this.git, written);
+    const [, early, { names }] = await together(
+      written,
+      countIfClean(tree, (visitor) => this.#walk(visitor, { tracked, rules })),
+      summaryOf(before),
+    );
+    const now = await summaryOf(this.#listing());
+    checkTotals(now, this.limits);
+    await settle(this.index, now.latest);
+    if (early === now.files && names === now.names) return true;
+    return (await sweep(tree, (visitor) => this.#walk(visitor))) === now.files;
   }
 
   async #removeHiddenEdits(): Promise<void> {
     const { tree } = this.slot;
-    const [listing, since, pace] = [
-      new IndexListing(this.index, this.store.idLength),
-      unsettledSince(this.index),
-      pacer(),
-    ];
+    const [listing, since, pace] = [this.#listing(), unsettledSince(this.index), pacer()];
     for (; listing.path !== undefined; listing.advance()) {
       if (listing.changed < since) continue;
       if (hidesEdit(tree, listing.path, listing) && statInside(tree, listing.path)) await removeAll(tree, listing.path);
       await pace();
     }
     listing.close();
-  }
-
-  /** Removes whatever is neither in the snapshot nor ignored by it. Returns how many of the snapshot's files it met. */
-  async #sweep(): Promise<number> {
-    const { tree } = this.slot;
-    const selfIgnoring = new Set<string>();
-    let found = 0;
-    let rulesChanged = false;
-    const remove = (path: string): Promise<void> => {
-      rulesChanged ||= nameOf(path) === '.gitignore';
-      return removeAll(tree, path);
-    };
-    await this.#walk({
-      file: (path, tracked) => (tracked ? void found++ : remove(path)),
-      repository: (directory) => remove(`${directory}.git`).then(() => undefined),
-      async ignored(path) {
-        if (nameOf(path) === '.gitignore') selfIgnoring.add(path);
-      },
-      async leave(directory, holdsTracked) {
-        // This fails if ignored files remain, as it should.
-        if (!holdsTracked) await rmdir(onDisk(tree, directory)).catch(() => {});
-        // One that a tool put in its cache stays. Among the user's files, it would hide the next task's work.
-        else if (selfIgnoring.has(`${directory}.gitignore`)) await remove(`${directory}.gitignore`);
-      },
-    });
-    return rulesChanged ? this.#sweep() : found;
   }
 
   /** Returns the tree of the files as they are now. */
@@ -114,30 +96,33 @@ export class SlotTree {
       const scan = new Scan({ store, root: slot.tree, index: this.index, scratch, limits, isSlot: true });
       const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
       const { tree } = await scan.run(() =>
-        this.#walk({ file: (path) => scan.add(path), ignored }, () => scan.restart()),
+        this.#walk({ file: (path) => scan.add(path), ignored }, { onRemoval: () => scan.restart() }),
       );
       const covered = await this.covered(snapshot);
       return covered.length === 0 ? tree : treeWith(store, tree, reversed(covered));
     });
   }
 
-  #walk(visitor: Omit<Visitor, 'barred' | 'special'>, onRemoval?: () => Promise<void>): Promise<void> {
+  #listing(): IndexListing {
+    return new IndexListing(this.index, this.store.idLength);
+  }
+
+  #walk(
+    visitor: SlotVisitor,
+    { tracked = this.#listing(), rules = new IgnoreRules(this.git), onRemoval = async (): Promise<void> => {} } = {},
+  ): Promise<void> {
     const { tree } = this.slot;
-    const scope = {
-      prefix: '',
-      tracked: new IndexListing(this.index, this.store.idLength),
-      rules: new IgnoreRules(this.git),
-    };
+    const scope = { prefix: '', tracked, rules };
     return walk(tree, scope, {
-      ...visitor,
       barred: new Set(this.#mounts),
       // Git opens these two. Any other may be a socket that a warm process still needs.
       async special(path) {
         if (!/^\.git(ignore|attributes)$/i.test(nameOf(path))) return;
         await removeAll(tree, path);
-        await onRemoval?.();
+        await onRemoval();
       },
       enter: unlock,
+      ...visitor,
     });
   }
 
@@ -162,7 +147,7 @@ export class SlotTree {
 
   /** Git deletes the files that leave its index, and a mount may be newer than the slot. */
   #unindexMounts(): void {
-    const listing = new IndexListing(this.index, this.store.idLength);
+    const listing = this.#listing();
     while (listing.path !== undefined && !this.#isMounted(listing.path)) listing.advance();
     listing.close();
     if (listing.path !== undefined) rmSync(this.index);
@@ -192,7 +177,7 @@ export class SlotTree {
 
   /** Two names became one file, which would come home as an edit that nobody made. */
   #collision(): MeshError {
-    const listing = new IndexListing(this.index, this.store.idLength);
+    const listing = this.#listing();
     const spellings = new Map<string, string>();
     const twins = new Set<string>();
     for (; listing.path !== undefined; listing.advance()) {

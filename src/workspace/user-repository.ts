@@ -2,7 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { statOf } from './disk.ts';
+import { statOf, textIn } from './disk.ts';
 import { Git } from './git.ts';
 import { HISTORY_DEPTH, LONGEST_EXCLUDES, type Manifest, settingsSchema } from './manifest.ts';
 import { textOf } from './paths.ts';
@@ -14,6 +14,9 @@ export type Facts = Pick<
 >;
 
 export async function branchOf(root: string): Promise<string | null> {
+  // Reading the file spares a process. A linked tree has none there, and with reftable it names `.invalid`.
+  const [, named] = /^ref: refs\/heads\/([^.].*)\n$/.exec(textIn(join(root, '.git/HEAD')) ?? '') ?? [];
+  if (named) return named;
   const { output } = await Git.users(root).attempt(['symbolic-ref', '--quiet', 'HEAD']);
   return output.startsWith('refs/heads/') ? textOf(output.slice('refs/heads/'.length, -1)) : null;
 }
