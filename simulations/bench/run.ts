@@ -6,10 +6,11 @@ import { agents } from './agents.ts';
 import { doors } from './doors.ts';
 import * as tasks from './tasks.ts';
 import * as trees from './trees.ts';
+import { wideTrees } from './wide-trees.ts';
 
 rerunWithOnlyLoopback();
 
-const BENCHMARKS = { ...tasks, ...trees, agents, doors };
+const BENCHMARKS = { ...tasks, ...trees, 'wide-trees': wideTrees, agents, doors };
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown) throw new Error(`There is no benchmark ${unknown}. There are: ${Object.keys(BENCHMARKS).join(', ')}.`);

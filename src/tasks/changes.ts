@@ -4,17 +4,11 @@ import { pipeline, type Readable, Transform } from 'node:stream';
 import { failureOf, MeshError } from '../base/errors.ts';
 import type { Loan } from '../workspace/loan.ts';
 import type { Fetch, Manifest, Result } from '../workspace/manifest.ts';
-import type { OriginTrees, Sent, Tree } from '../workspace/origin.ts';
+import type { ApplyOptions, OriginTrees, Sent, Tree } from '../workspace/origin.ts';
 import type { ChangeStatus, Facts } from './facts.ts';
 import type { Journal } from './journal.ts';
 import type { TaskSpec } from './spec.ts';
 import type { Task } from './task.ts';
-
-export interface ApplyOptions {
-  markers?: boolean | undefined;
-  /** A person asked for this result by name, so it need not wait for review. */
-  reviewed?: boolean | undefined;
-}
 
 const MIB = 1 << 20;
 
@@ -81,9 +75,11 @@ export class Changes {
     include: string[],
   ): Promise<{ manifest: Manifest; facts: Partial<Facts> }> {
     const latest = this.journal.latestWithChanges(spec, tree.root);
+    const isApplied = latest?.facts.changes?.status === 'applied';
     const base = latest && isUnapplied(latest) ? latest : undefined;
-    const onTopOf = base && { ...this.#remainderOf(base), result: resultOf(base) };
-    const { manifest, heldBack } = await this.trees.snapshot(spec.id, tree, { include, onTopOf });
+    const earlier = isApplied ? latest : base;
+    const follows = earlier && { ...this.#remainderOf(earlier), result: resultOf(earlier), isApplied };
+    const { manifest, heldBack } = await this.trees.snapshot(spec.id, tree, { include, follows });
     return { manifest, facts: { heldBack, builtOn: base?.id } };
   }
 
@@ -132,7 +128,7 @@ export class Changes {
     const root = this.#usersTreeOf(task);
     return this.#change(task, ['waiting', 'conflict', 'undone'], async (_, result) => {
       try {
-        const { conflicts } = await this.trees.apply({ ...this.#remainderOf(task), root }, result, options);
+        const conflicts = await this.trees.apply({ ...this.#remainderOf(task), root }, result, options);
         this.#mark(task, 'applied');
         return conflicts;
       } catch (error) {
@@ -144,11 +140,11 @@ export class Changes {
 
   undo(task: Task): Promise<void> {
     const root = this.#usersTreeOf(task);
-    return this.#change(task, ['applied'], async (sent, result) => {
+    return this.#change(task, ['applied'], async (sent) => {
       const { appliedWith } = task.facts;
       if (appliedWith)
         throw new MeshError('bad_request', `These changes came with task ${appliedWith}. Undo that one.`);
-      await this.trees.undo({ ...sent, root }, result);
+      await this.trees.undo({ ...sent, root });
       this.#mark(task, 'undone');
     });
   }

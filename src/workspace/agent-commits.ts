@@ -3,8 +3,10 @@ import { copyFile, mkdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
+import { rawChanges } from './changes.ts';
 import { namesIn, removeAll, statInside, statOf, withScratch } from './disk.ts';
 import type { Git } from './git.ts';
+import type { Secrets } from './included.ts';
 import { branchName, LONGEST_REASON, type Manifest, objectId, type Result } from './manifest.ts';
 import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
 import { named, onDisk, textOf } from './paths.ts';
@@ -12,7 +14,7 @@ import { checkTotals } from './quota.ts';
 import type { Store } from './store.ts';
 
 const LARGEST_REF_FILE = 1 << 20;
-const TOUCHED = ['diff-tree', '--stdin', '-r', '-m', '-z', '--root', '--no-commit-id', '--name-only'];
+const TOUCHED = ['diff-tree', '--stdin', '-r', '-m', '-z', '--root', '--no-commit-id', '--raw'];
 
 async function tipOf(tree: string): Promise<string | undefined> {
   const read = async (name: string): Promise<string | undefined> => {
@@ -66,12 +68,12 @@ async function copyObjects(tree: string, scratch: string, limits: Limits): Promi
   }
 }
 
-async function refuseIncluded(git: Git, commits: string[], included: string[]): Promise<void> {
-  const secret = new Set(included);
-  for await (const paths of git.records(TOUCHED, `${commits.join('\n')}\n`)) {
-    const found = [...new Set(paths)].filter((path) => secret.has(path));
-    if (found.length > 0) throw new MeshError('bad_result', `they hold ${named(found)}, sent by --include`);
-  }
+async function refuseIncluded(git: Git, commits: string[], included: string[], secrets: Secrets): Promise<void> {
+  const sent = new Set(included);
+  const found = rawChanges(await git.run(TOUCHED, `${commits.join('\n')}\n`))
+    .filter(({ path, to }) => sent.has(path) || secrets.has(to?.id ?? ''))
+    .map(({ path }) => path);
+  if (found.length > 0) throw new MeshError('bad_result', `they hold ${named([...new Set(found)])}, sent by --include`);
 }
 
 /** Stores the agent's commits after checking every object. If they fail they are dropped; the files still come home. */
@@ -80,6 +82,7 @@ export async function collectCommits(
   tree: string,
   { history }: Manifest,
   included: string[],
+  secrets: Secrets,
   limits: Limits,
 ): Promise<Pick<Result, 'tip' | 'dropped'> & { commits: string[] }> {
   try {
@@ -91,7 +94,7 @@ export async function collectCommits(
         const reader = git.borrowing(scratch);
         const claimed = await commitsSince(reader, tip, history);
         if (claimed.length > 0) {
-          if (included.length > 0) await refuseIncluded(reader, claimed, included);
+          if (included.length > 0) await refuseIncluded(reader, claimed, included, secrets);
           await git.run([...INDEX_PACK, '--strict'], packOf(reader, claimed, history));
         }
         const commits = await commitsSince(git, tip, history);

@@ -69,9 +69,9 @@ export async function writeAgentRepository(
   manifest: Manifest,
   hidden: string[],
 ): Promise<void> {
-  const { history, shallow, branch, excludes } = manifest;
-  const [head] = history;
-  const indexed = manifest.staged ?? head;
+  const { history, resumed, shallow, branch, excludes } = manifest;
+  const [head] = resumed ?? history;
+  const indexed = resumed ? head : (manifest.staged ?? head);
   const patterns = hidden.map((path) => `/${path.replace(/[\\*?[ ]/g, '\\$&').replace(/[\r\n]/g, '?')}\n`);
   const contents = {
     HEAD: head && branch === null ? `${head}\n` : `ref: refs/heads/${branch ?? 'main'}\n`,

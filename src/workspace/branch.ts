@@ -2,7 +2,7 @@
 import { MeshError } from '../base/errors.ts';
 import { type Change, GITLINK, treeWith } from './changes.ts';
 import { changesBetween } from './compare.ts';
-import { converted, treatmentsOf } from './conversion.ts';
+import { converted, refiltered } from './conversion.ts';
 import { Git } from './git.ts';
 import type { Sent } from './holdings.ts';
 import { branchName, type Manifest, type Result } from './manifest.ts';
@@ -19,16 +19,6 @@ async function uncommitted(store: Store, parent: string, manifest: Manifest, res
     ({ path, to }) =>
       ![...parentsOf(path), path].some((each) => submodules.has(each)) && (to || !manifest.sparse || byAgent.has(path)),
   );
-}
-
-/** The agent has no filters, so it commits such files as they are on disk, where the user's git expects, say, a pointer. */
-async function unfiltered(store: Store, git: Git, from: string, tip: string, pending: Change[]): Promise<Change[]> {
-  const later = new Set(pending.map(({ path }) => path));
-  const committed = (await changesBetween(store, from, tip)).filter(
-    ({ path, to }) => to && to.mode !== GITLINK && !later.has(path),
-  );
-  const treatments = await treatmentsOf(git, committed);
-  return committed.filter((_, at) => treatments[at]?.filtered);
 }
 
 export async function writeBranch(store: Store, sent: Sent, result: Result, name: string): Promise<void> {
@@ -59,12 +49,10 @@ export async function writeBranch(store: Store, sent: Sent, result: Result, name
   }
   const commits = (await store.record(keyOf(task)))?.output.slice(1) ?? [];
   if (commits.length > 0) await git.run([...INDEX_PACK, '--strict'], packOf(store.git, commits, manifest.history));
-  const parent = result.tip ?? manifest.history[0];
-  const pending = await uncommitted(store, parent ?? store.emptyTree, manifest, result);
-  const raw = result.tip
-    ? await unfiltered(store, git, manifest.history[0] ?? store.emptyTree, result.tip, pending)
-    : [];
-  const changes = await converted(store, git, [...pending, ...raw]);
+  const [head] = manifest.history;
+  const last = result.tip ?? head;
+  const parent = (await refiltered(store, git, commits, head ?? store.emptyTree)) ?? last;
+  const changes = await converted(store, git, await uncommitted(store, last ?? store.emptyTree, manifest, result));
   const tree = await treeWith(store, parent, changes, git);
   const { 'user.name': author = 'a2a-mesh', 'user.email': email = 'a2a-mesh@localhost' } = manifest.settings;
   const commit = [

@@ -9,11 +9,11 @@ import type { Limits } from '../config/schema.ts';
 import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts';
 import { writeAgentRepository } from './agent-repository.ts';
 import { forceDirectory, readJson, removeAll, statOf, textIn } from './disk.ts';
-import { pathsSchema, placeIncluded, removeIncluded, stageIncluded } from './included.ts';
+import { pathsSchema, placeIncluded, removeIncluded, secretsIn, stageIncluded } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
 import { executorRequestSchema, type Fetch, type Manifest, type OriginRequest, type Result } from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
-import { bytesOf, isWithin } from './paths.ts';
+import { bytesOf, isWithin, named } from './paths.ts';
 import { Queues } from './queues.ts';
 import { capped, checkTotals } from './quota.ts';
 import { type Slot, SlotTree } from './slot.ts';
@@ -102,7 +102,11 @@ export class ExecutorTrees {
   }
 
   /** Null if the slot holds nothing that the user's tree lacks. */
-  async collect(received: Received, slot: Slot, onIgnored?: (path: string) => void): Promise<Result | null> {
+  async collect(
+    received: Received,
+    slot: Slot,
+    { onIgnored, onNotice }: Partial<Record<'onIgnored' | 'onNotice', (text: string) => void>> = {},
+  ): Promise<Result | null> {
     const { limits } = this.options;
     const { manifest } = received;
     const store = this.#storeOf(received);
@@ -111,11 +115,18 @@ export class ExecutorTrees {
     // After a crash in the middle of a checkout, the slot holds no work of this task's.
     if (textIn(taskNote(slot)) !== key) return null;
     return store.use(async () => {
-      const commit = await store.commit(await new SlotTree(store, slot, limits).read(manifest.snapshot, onIgnored));
-      const { commits, ...head } = await collectCommits(store, slot.tree, manifest, included, limits);
+      const secrets = await secretsIn(store, this.#stagedFor(received));
+      const copies = new Set<string>();
+      const watcher = { onIgnored, onCopy: (path: string) => void copies.add(path) };
+      const commit = await store.commit(
+        await new SlotTree(store, slot, limits).read(manifest.snapshot, secrets, watcher),
+      );
+      for (const path of copies) await removeAll(slot.tree, path);
+      if (copies.size > 0) onNotice?.(`Left out ${named([...copies])}: the same bytes as a secret sent by --include.`);
+      const { commits, ...head } = await collectCommits(store, slot.tree, manifest, included, secrets, limits);
+      const hasCommitted = commits[0] !== manifest.resumed?.[0] || head.dropped !== undefined;
       // A follow-up that takes back the waiting result has changed something too.
-      const isNews =
-        commit !== manifest.base || commit !== manifest.snapshot || commits.length > 0 || head.dropped !== undefined;
+      const isNews = commit !== manifest.base || commit !== manifest.snapshot || hasCommitted;
       if (isNews) await store.hold(key, () => ({ output: [commit, ...commits] }));
       if (included.length > 0) await removeAgentObjects(slot.tree);
       return isNews ? { version: 1, commit, ...head, ...(hasStash(slot.tree) && { stashed: true }) } : null;
@@ -127,7 +138,8 @@ export class ExecutorTrees {
     const store = this.#storeOf(received);
     return store.use(async () => {
       const included = (await readJson(includedNote(slot), pathsSchema)) ?? [];
-      return work(await loanOf(store, slot, received.manifest, included, this.options.limits));
+      const secrets = await secretsIn(store, this.#stagedFor(received));
+      return work(await loanOf(store, slot, received.manifest, included, secrets, this.options.limits));
     });
   }
 

@@ -4,7 +4,7 @@ import { type Change, REGULAR, treeWith } from './changes.ts';
 import { changesBetween } from './compare.ts';
 import { readJson, replaceFile } from './disk.ts';
 import { pathsSchema } from './included.ts';
-import type { Manifest, Result } from './manifest.ts';
+import { type Manifest, MOST_RESUMED, type Result } from './manifest.ts';
 import { holdingsOf, keyOf, type Store } from './store.ts';
 
 export interface Sent {
@@ -39,6 +39,18 @@ export async function requireReceived(store: Store, sent: Sent, result: Result):
 export async function changesOf(store: Store, sent: Sent, result: Result): Promise<Change[]> {
   await requireReceived(store, sent, result);
   return changesBetween(store, sent.manifest.base, result.commit);
+}
+
+/** The agent's commits in an earlier turn, latest first, unless the user has since moved or staged anything. */
+export async function commitsToResume(
+  store: Store,
+  { task, manifest }: Sent,
+  now: Pick<Manifest, 'history' | 'branch' | 'staged'>,
+): Promise<string[] | undefined> {
+  const commits = (await store.record(keyOf(task)))?.output.slice(1) ?? [];
+  const isAsBefore =
+    now.history[0] === manifest.history[0] && now.branch === manifest.branch && now.staged === manifest.staged;
+  return isAsBefore && commits.length > 0 && commits.length <= MOST_RESUMED ? commits : undefined;
 }
 
 /** A merge makes content that is in neither the snapshot nor the result. Undo and recovery need it to outlive pruning. */

@@ -8,10 +8,13 @@ import { create, extract, type ReadEntry } from 'tar';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
+import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
 import { brokenParent, forceDirectory, readJson, removeAll, replaceFile, unlessAbsent } from './disk.ts';
+import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, isWithin, onDisk, parentOf, parentsOf, textOf } from './paths.ts';
 import { capped, checkTotals, type Totals } from './quota.ts';
+import type { Store } from './store.ts';
 
 /** Here alone a path is ordinary text, as globs and tar need it to be. */
 export const pathsSchema = z.array(z.string());
@@ -150,6 +153,22 @@ export async function placeIncluded(
     await copyFile(onDisk(join(directory, 'files'), path), onDisk(tree, path));
   }
   return paths;
+}
+
+/** Each one's size, by its id. */
+export type Secrets = Map<string, number>;
+
+/** The staged files that look like credentials, unless the same bytes have travelled anyway. */
+export async function secretsIn(store: Store, directory: string): Promise<Secrets> {
+  const files = join(directory, 'files');
+  const secrets = new Map<string, number>();
+  for (const path of ((await readJson(join(directory, 'paths'), pathsSchema)) ?? []).map(bytesOf)) {
+    if (!isNamedLikeCredential(path) && !holdsPrivateKey(files, path)) continue;
+    const { entry, stat } = await observe(store, files, path);
+    if (entry && stat?.size && (await store.git.attempt(['cat-file', '-e', entry.id])).code !== 0)
+      secrets.set(entry.id, stat.size);
+  }
+  return secrets;
 }
 
 /** Returns their paths, as bytes. */

@@ -1,5 +1,6 @@
 // A subtask's snapshot is taken from a slot, where the user's git must never run. The executor's store lends it instead.
 import type { Limits } from '../config/schema.ts';
+import type { Secrets } from './included.ts';
 import type { Manifest } from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
 import { type Slot, SlotTree } from './slot.ts';
@@ -18,10 +19,11 @@ export async function loanOf(
   slot: Slot,
   manifest: Manifest,
   included: string[],
+  secrets: Secrets,
   limits: Limits,
 ): Promise<Loan> {
   const files = new SlotTree(store, { ...slot, mounts: [...slot.mounts, ...included] }, limits);
-  const snapshot = await store.commit(await files.read(manifest.snapshot));
+  const snapshot = await store.commit(await files.read(manifest.snapshot, secrets));
   return { manifest: { ...manifest, snapshot, base: snapshot }, objects: store.objects, included };
 }
 

@@ -6,6 +6,8 @@ import * as z from 'zod';
 export const HISTORY_DEPTH = 20;
 /** A snapshot builds on this many earlier tasks' objects. More would only lengthen each request. */
 export const RECENT_TASKS = 4;
+/** A follow-up names each of the agent's commits so far. */
+export const MOST_RESUMED = 1000;
 export const LONGEST_EXCLUDES = 32_768;
 export const LONGEST_REASON = 500;
 
@@ -58,6 +60,8 @@ export const manifestSchema = z.strictObject({
   shallow: z.array(objectId).max(HISTORY_DEPTH),
   /** The commit that holds the user's index, if anything is staged. */
   staged: objectId.optional(),
+  /** The agent's commits in earlier turns, latest first. It goes on from the first of them. */
+  resumed: z.array(objectId).min(1).max(MOST_RESUMED).optional(),
   /** The repository uses Git LFS, so its commits hold pointers where the disk holds content. */
   lfs: z.boolean().optional(),
   branch: branchName.nullable(),

@@ -1,26 +1,22 @@
 // The three-way merge of a result's changes with the user's files as they are now. It changes nothing in the tree.
 // Each path is merged by itself; renames.ts pairs paths up when that conflicts.
 import type { Stats } from 'node:fs';
-import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MeshError } from '../base/errors.ts';
 import { type Change, type Entry, EXECUTABLE, SYMLINK, same } from './changes.ts';
+import type { ContentMerger } from './content-merge.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
-import { brokenParent, namesIn, pacer, statInside, statOf, withScratch } from './disk.ts';
-import { Git, gitFailure } from './git.ts';
+import { brokenParent, namesIn, pacer, statInside, statOf } from './disk.ts';
+import { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
-import { bytesIn, contentOf, observe } from './local-file.ts';
+import { contentOf, observe } from './local-file.ts';
 import { folded, isWithin, named, onDisk, parentsOf, textOf } from './paths.ts';
-import { inBatches, together } from './queues.ts';
+import { inBatches } from './queues.ts';
 import { STAGE } from './rewrite.ts';
 import type { Store } from './store.ts';
 
-/** `merge-file` holds all three versions in memory, several times over. */
-const LARGEST_MERGE = 64 << 20;
-/** Each content merge is a process, and waits twice for the disk. */
-const FILES_AT_ONCE = 4;
-/** Its exit code is the number of conflicts, up to this; above, it could not merge. */
-const MOST_CONFLICTS = 127;
+/** So that their waits for git and for the disk overlap. */
+const FILES_AT_ONCE = 32;
 
 export interface Merge {
   /** From what is on disk now to what should be. */
@@ -34,6 +30,7 @@ export interface MergeOptions {
   /** The node's home, from the root. */
   barred: string;
   markers: boolean;
+  lines: ContentMerger;
 }
 
 export function conflictError(paths: string[], next: string): MeshError {
@@ -66,33 +63,6 @@ async function staysHome({ store, root }: MergeOptions, path: string): Promise<b
   return outer === true || inner === true;
 }
 
-/** Undefined if the content cannot be merged at all, or conflicts while no markers are wanted. */
-async function mergeContent(
-  { store, root, markers }: MergeOptions,
-  path: string,
-  base: Entry | null,
-  size: number,
-  theirs: Entry,
-): Promise<{ id: string; ours: string; clean: boolean } | undefined> {
-  if (size > LARGEST_MERGE) return undefined;
-  return withScratch(store.directory, async (scratch) => {
-    const file = (name: string): string => join(scratch, name);
-    const copy = (entry: Entry | null, name: string): Promise<unknown> =>
-      entry ? store.reader.copy(entry.id, file(name), { most: LARGEST_MERGE }) : writeFile(file(name), '');
-    const [ours, ...fit] = await together(bytesIn(root, path), copy(base, 'base'), copy(theirs, 'agent'));
-    if (fit.includes(false)) return undefined;
-    await writeFile(file('yours'), ours);
-    const sides = ['yours', 'base', 'agent'];
-    const command = ['merge-file', ...sides.flatMap((side) => ['-L', side]), ...sides.map(file)];
-    const { code, complaint } = await store.git.attempt(command);
-    // A full disk is no conflict.
-    if ((code === null || code > MOST_CONFLICTS) && !complaint.includes('binary')) throw gitFailure(command, complaint);
-    if (code === null || code > (markers ? MOST_CONFLICTS : 0)) return undefined;
-    const ids = await together(store.write('blob', await readFile(file('yours'))), store.write('blob', ours));
-    return { id: ids[0], ours: ids[1], clean: code === 0 };
-  });
-}
-
 /** What the path should hold, which after a conflict is whatever loses nothing of the user's. */
 export async function mergeFile(
   options: MergeOptions,
@@ -112,7 +82,7 @@ export async function mergeFile(
     return id === ours.id ? { to: { mode, id }, clean: true } : keep;
   }
   if (ours.id === base?.id) return { to: { mode, id: theirs.id }, clean: true };
-  const merged = await mergeContent(options, path, base, size, theirs);
+  const merged = await options.lines.merge({ path, size }, base, theirs, options.markers);
   return merged?.ours === ours.id ? { to: { mode, id: merged.id }, clean: merged.clean } : keep;
 }
 

@@ -1,18 +1,16 @@
 // The origin's half of a workspace: snapshots of the user's trees, and the results that come home to them.
 
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { MeshError } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
+import { Applier, type ApplyOptions } from './apply.ts';
 import { writeBranch } from './branch.ts';
-import { type Change, reversed, treeWith } from './changes.ts';
-import { changesBetween } from './compare.ts';
-import { statOf } from './disk.ts';
-import { changesOf, hold, includedBy, keepMerged, requireHeld, requireReceived, type Sent } from './holdings.ts';
+import { commitsToResume, hold, includedBy, requireHeld, requireReceived, type Sent } from './holdings.ts';
 import { receiveResult } from './homecoming.ts';
 import { archiveOf, Selection } from './included.ts';
-import { appliedBy, type Intent, Journal } from './journal.ts';
+import { Journal } from './journal.ts';
 import { copyLoan, type Loan } from './loan.ts';
 import {
   type Fetch,
@@ -22,29 +20,27 @@ import {
   originRequestSchema,
   type Result,
 } from './manifest.ts';
-import { conflictError, type Merge } from './merge.ts';
 import { packOf } from './pack.ts';
-import { bytesOf, textOf } from './paths.ts';
 import { Queues, together } from './queues.ts';
 import { checkTotals } from './quota.ts';
-import { mergeAcrossRenames } from './renames.ts';
-import { refuseNewRepository, review, surroundingsOf } from './review.ts';
 import { capture, importHistory } from './snapshot.ts';
 import { storeStaged } from './staged.ts';
 import { holdingsOf, keyOf, type Store, Stores } from './store.ts';
 import { locateTree, realPathOf, type Tree } from './tree.ts';
 import { factsOf } from './user-repository.ts';
 
-export type { Sent, Tree };
+export type { ApplyOptions, Sent, Tree };
 
 export class OriginTrees {
   readonly #stores: Stores;
   readonly #journal: Journal;
+  readonly #applier: Applier;
   readonly #trees = new Queues();
 
   constructor(private readonly options: { directory: string; nodeHome: string; limits: Limits }) {
     this.#stores = new Stores(options.directory);
     this.#journal = new Journal(join(options.directory, 'journal'), this.#stores);
+    this.#applier = new Applier(this.#journal, options);
   }
 
   /** Undefined outside a git tree when no directory is named. */
@@ -52,11 +48,11 @@ export class OriginTrees {
     return locateTree(cwd, explicit, this.options.nodeHome);
   }
 
-  /** With `onTopOf`, the agent gets that result merged in, and this task's result carries both tasks' changes. */
+  /** If the result that this task follows is still waiting, the agent gets it merged in, and the new result holds both. */
   snapshot(
     task: string,
     tree: Tree,
-    { include, onTopOf }: { include: string[]; onTopOf?: Sent & { result: Result } },
+    { include, follows }: { include: string[]; follows?: Sent & { result: Result; isApplied: boolean } },
   ): Promise<{ manifest: Manifest; heldBack: string[] }> {
     const { limits } = this.options;
     const { root, name, subdir } = tree;
@@ -73,11 +69,15 @@ export class OriginTrees {
       );
       const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
       checkTotals(totals, limits);
-      const snapshot = onTopOf ? await this.#withResult(store, base, onTopOf) : base;
+      const isWaiting = follows && !follows.isApplied;
+      if (isWaiting && this.#storeOf(follows) !== store)
+        throw new MeshError('bad_request', `That task's result belongs to ${follows.root}. Continue it from there.`);
+      const snapshot = isWaiting ? await this.#applier.preview(store, base, follows, follows.result) : base;
+      const resumed = follows && (await commitsToResume(store, follows, { ...facts, staged }));
       const included = selection.paths.length;
       const manifest = parse(
         manifestSchema,
-        { version: 1, project, name, subdir, snapshot, base, staged, included, ...totals, ...facts },
+        { version: 1, project, name, subdir, snapshot, base, staged, resumed, included, ...totals, ...facts },
         'bad_workspace',
       );
       await hold(store, task, manifest, selection.paths);
@@ -148,45 +148,15 @@ export class OriginTrees {
     );
   }
 
-  /** `reviewed` means that the person asked for this result, so nothing but a conflict holds it. */
-  apply(
-    sent: Sent,
-    result: Result,
-    { markers = false, reviewed = false }: { markers?: boolean; reviewed?: boolean },
-  ): Promise<{ conflicts: string[] }> {
-    const { root, manifest } = sent;
+  /** Returns the paths that conflict, if markers are wanted. */
+  apply(sent: Sent, result: Result, options: ApplyOptions): Promise<string[]> {
     const store = this.#storeOf(sent);
-    return this.#exclusively(manifest.project, store, async () => {
-      const earlier = await appliedBy(store, sent.task);
-      if (earlier) return { conflicts: earlier.conflicts.map(textOf) };
-      const [changes, surroundings] = await together(
-        changesOf(store, sent, result),
-        reviewed ? Promise.resolve(undefined) : surroundingsOf(sent),
-      );
-      const merge = await this.#merge(store, sent, changes, markers);
-      // After a rename, a step may write where the result does not.
-      if (surroundings) await review(store, sent, result, [...changes, ...merge.steps], surroundings);
-      if (merge.conflicts.length > 0 && !markers) {
-        throw conflictError(merge.conflicts, 'Use `apply --markers` to settle it by hand, or `apply --branch NAME`.');
-      }
-      refuseNewRepository(root, merge.steps);
-      await this.#carryOut(store, sent, 'apply', merge, changes);
-      return { conflicts: merge.conflicts.map(textOf) };
-    });
+    return this.#exclusively(sent.manifest.project, store, () => this.#applier.apply(store, sent, result, options));
   }
 
-  /** Takes back what `apply` really did, which after a merge is not quite what the result holds. */
-  undo(sent: Sent, _result: Result): Promise<void> {
+  undo(sent: Sent): Promise<void> {
     const store = this.#storeOf(sent);
-    return this.#exclusively(sent.manifest.project, store, async () => {
-      const applied = await appliedBy(store, sent.task);
-      if (!applied) return;
-      const changes = reversed(applied.steps);
-      const merge = await this.#merge(store, sent, changes, false);
-      if (merge.conflicts.length > 0)
-        throw conflictError(merge.conflicts, 'Take back your later edits there, then undo again.');
-      await this.#carryOut(store, sent, 'undo', merge, changes);
-    });
+    return this.#exclusively(sent.manifest.project, store, () => this.#applier.undo(store, sent));
   }
 
   branch(sent: Sent, result: Result, name: string): Promise<void> {
@@ -226,46 +196,5 @@ export class OriginTrees {
         return work();
       }),
     );
-  }
-
-  async #merge(store: Store, { root, manifest }: Sent, changes: Change[], markers: boolean): Promise<Merge> {
-    if (!statOf(root)?.isDirectory())
-      throw new MeshError('bad_workspace', `${root} is gone. Put it back, or read the result with \`diff\`.`);
-    const { limits } = this.options;
-    const nodeHome = await realPathOf(this.options.nodeHome);
-    const usersChanges = async (): Promise<Change[]> => {
-      const tree = await this.locate(root, root);
-      const nothing = new Selection(root, [], nodeHome, limits);
-      const now = tree && (await capture(store, tree, nothing, nodeHome, limits));
-      return now ? changesBetween(store, manifest.base, now.commit) : [];
-    };
-    const options = { store, root, barred: bytesOf(relative(root, nodeHome)), markers };
-    // If the tree can no longer be read whole, its renames stay conflicts.
-    return mergeAcrossRenames(options, changes, () => usersChanges().catch(() => []));
-  }
-
-  async #withResult(store: Store, base: string, earlier: Sent & { result: Result }): Promise<string> {
-    if (this.#storeOf(earlier) !== store)
-      throw new MeshError('bad_request', `That task's result belongs to ${earlier.root}. Continue it from there.`);
-    const { steps, conflicts } = await this.#merge(
-      store,
-      earlier,
-      await changesOf(store, earlier, earlier.result),
-      false,
-    );
-    if (conflicts.length > 0) throw conflictError(conflicts, 'Apply or discard the earlier result, then continue.');
-    return store.commit(await treeWith(store, base, steps));
-  }
-
-  async #carryOut(
-    store: Store,
-    { task, root, manifest }: Sent,
-    operation: Intent['operation'],
-    merge: Merge,
-    changes: Change[],
-  ): Promise<void> {
-    await keepMerged(store, task, merge.steps, changes);
-    const place = { root, keep: bytesOf(manifest.subdir), idLength: store.idLength };
-    await this.#journal.carryOut(manifest.project, { version: 1, operation, task, ...place, ...merge });
   }
 }

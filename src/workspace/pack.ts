@@ -39,8 +39,10 @@ export function withBoundary<T>(store: Store, commits: string[], work: (git: Git
   return work(store.git.with({ GIT_SHALLOW_FILE: file })).finally(() => unlinkSync(file));
 }
 
-/** The commits that lead from `history` to `tip`, latest first. */
+/** The commits that lead from `history` to `tip`, each before its parents. */
 export async function commitsSince(git: Git, tip: string | null, history: string[]): Promise<string[]> {
   if (!tip) return [];
-  return (await git.run(['rev-list', `${tip}^{commit}`, '--not', ...history, '--'])).match(/\w+/g) ?? [];
+  return (
+    (await git.run(['rev-list', '--topo-order', `${tip}^{commit}`, '--not', ...history, '--'])).match(/\w+/g) ?? []
+  );
 }

@@ -1,5 +1,6 @@
 // Settles a rename on one side against an edit on the other, by moving the edit to the file's new name.
 import { type Change, SYMLINK, treeWith } from './changes.ts';
+import { ContentMerger } from './content-merge.ts';
 import { statInside } from './disk.ts';
 import { observe } from './local-file.ts';
 import { keepingPermissions, type Merge, type MergeOptions, mergeFile, mergeWithDisk } from './merge.ts';
@@ -60,17 +61,22 @@ async function redirectEdits(
 
 /** `usersChanges` says how the tree on disk differs from what was sent. It costs a snapshot, so it is rarely asked. */
 export async function mergeAcrossRenames(
-  options: MergeOptions,
+  given: Omit<MergeOptions, 'lines'>,
   changes: Change[],
   usersChanges: () => Promise<Change[]>,
 ): Promise<Merge> {
-  const plain = await mergeWithDisk(options, changes);
-  if (plain.conflicts.length === 0) return plain;
-  const conflicts = new Set(plain.conflicts);
-  const plan = new Map(changes.map((change) => [change.path, change]));
-  await carryEdits(options, plan, conflicts);
-  await redirectEdits(options, plan, conflicts, usersChanges);
-  return changes.every((change) => plan.get(change.path) === change)
-    ? plain
-    : mergeWithDisk(options, [...plan.values()]);
+  const options = { ...given, lines: new ContentMerger(given.store, given.root) };
+  try {
+    const plain = await mergeWithDisk(options, changes);
+    if (plain.conflicts.length === 0) return plain;
+    const conflicts = new Set(plain.conflicts);
+    const plan = new Map(changes.map((change) => [change.path, change]));
+    await carryEdits(options, plan, conflicts);
+    await redirectEdits(options, plan, conflicts, usersChanges);
+    return changes.every((change) => plan.get(change.path) === change)
+      ? plain
+      : await mergeWithDisk(options, [...plan.values()]);
+  } finally {
+    options.lines.close();
+  }
 }

@@ -29,6 +29,8 @@ export interface ScanOptions {
   limits: Limits;
   /** In a slot the node may change a file's permissions to read it, and a refusal is the result's. */
   isSlot: boolean;
+  /** Says that a changed file is to stay as the index has it. */
+  withholds?: ((path: string, size: number) => Promise<boolean>) | undefined;
 }
 
 export class Scan {
@@ -103,7 +105,16 @@ export class Scan {
     if (this.#changed.count > 0) await this.#store();
     const { files, bytes, tree } = await summaryOf(new IndexListing(this.index, store.idLength));
     checkTotals({ files, bytes }, limits);
-    return { files, bytes, tree: tree ?? (await this.git.line(['write-tree'])) };
+    return { files, bytes, tree: tree ?? (await this.#writeTree()) };
+  }
+
+  async #writeTree(): Promise<string> {
+    // Else each directory that changed waits for the disk by itself.
+    return this.git.with({}, ...((await this.#isBulk()) ? ['core.fsyncMethod=batch'] : [])).line(['write-tree']);
+  }
+
+  async #isBulk(): Promise<boolean> {
+    return this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
   }
 
   /** Returns git's complaints. */
@@ -117,8 +128,8 @@ export class Scan {
   }
 
   async #store(): Promise<void> {
-    const { root, limits, isSlot } = this.options;
-    const pace = pacer();
+    const { root, scratch, limits, isSlot, withholds } = this.options;
+    const [wanted, pace] = [new Spool(join(scratch, 'wanted')), pacer()];
     let bytes = 0;
     let dense = 0;
     for await (const paths of this.#changed.batches()) {
@@ -127,6 +138,8 @@ export class Scan {
         const stat = statOf(file);
         bytes += stat?.size ?? 0;
         if (isSlot && stat && !(stat.mode & 0o400)) await unlock(file, stat);
+        if (stat?.isFile() && (await withholds?.(path, stat.size))) continue;
+        wanted.add(path);
         if (stat?.isFile() && stat.size > LARGE_FILE && (await isIncompressible(file, stat.size))) dense += stat.size;
       }
       checkTotals({ files: 0, bytes }, limits);
@@ -134,10 +147,10 @@ export class Scan {
     }
     // Writing straight to a pack compresses even the files that turn out to be stored already.
     const how = this.#inHistory > this.#changed.count * 0.8 ? 'core.fsyncMethod=batch' : 'core.bigFileThreshold=1';
-    const isBulk = this.#changed.count >= BULK_FILES && (await gitMinorVersion()) >= BULK_SINCE_MINOR;
+    const isBulk = await this.#isBulk();
     // Deflating video or a model's weights gains nothing, and is most of the cost of sending them.
     const git = this.git.with({}, ...(isBulk ? [how] : []), ...(dense > bytes * 0.9 ? ['core.compression=0'] : []));
-    const complaint = await this.#update(git, ['--add', '--remove', '--replace'], this.#changed);
+    const complaint = await this.#update(git, ['--add', '--remove', '--replace'], wanted);
     const skipped = [...complaint.matchAll(/^Ignoring path (.*)$/gm)].map(([, path = '']) => bytesOf(path));
     if (skipped.length > 0) {
       const refusal: ErrorCode = isSlot ? 'bad_result' : 'bad_workspace';

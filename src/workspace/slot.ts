@@ -7,8 +7,10 @@ import { type Change, GITLINK, reversed, treeEntry, treeWith } from './changes.t
 import { LEFT_BY_A_CRASH, pacer, removeAll, removeMatching, statInside, statOf, unlock, withScratch } from './disk.ts';
 import type { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
+import type { Secrets } from './included.ts';
 import { hidesEdit, settle, unsettledSince } from './index-date.ts';
 import { IndexListing } from './listing.ts';
+import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, childOf, folded, isWithin, named, nameOf, onDisk, parentsOf, textOf } from './paths.ts';
 import { together } from './queues.ts';
@@ -26,6 +28,12 @@ export interface Slot {
   state: string;
   /** Paths in the tree that are never reset or collected. */
   mounts: string[];
+}
+
+interface Watcher {
+  onIgnored?: ((path: string) => void) | undefined;
+  /** Gets the path as bytes. */
+  onCopy?: (path: string) => void;
 }
 
 export class SlotTree {
@@ -89,11 +97,17 @@ export class SlotTree {
     listing.close();
   }
 
-  /** Returns the tree of the files as they are now. */
-  read(snapshot: string, onIgnored?: (path: string) => void): Promise<string> {
+  /** Returns the tree of the files as they are now, without any copy of `secrets`. */
+  read(snapshot: string, secrets: Secrets, { onIgnored, onCopy }: Watcher = {}): Promise<string> {
     const { store, slot, limits } = this;
+    const sizes = new Set(secrets.values());
+    const withholds = async (path: string, size: number): Promise<boolean> => {
+      const isCopy = sizes.has(size) && secrets.has((await observe(store, slot.tree, path)).entry?.id ?? '');
+      if (isCopy) onCopy?.(path);
+      return isCopy;
+    };
     return withScratch(slot.state, async (scratch) => {
-      const scan = new Scan({ store, root: slot.tree, index: this.index, scratch, limits, isSlot: true });
+      const scan = new Scan({ store, root: slot.tree, index: this.index, scratch, limits, isSlot: true, withholds });
       const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
       const { tree } = await scan.run(() =>
         this.#walk({ file: (path) => scan.add(path), ignored }, { onRemoval: () => scan.restart() }),

@@ -49,10 +49,12 @@ export type TaskRecord = z.output<typeof recordSchema>;
 export const keyOf = (...parts: string[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
 
-export function holdingsOf({ snapshot, staged, history, partial }: Manifest): Pick<TaskRecord, 'input' | 'extra'> {
+export function holdingsOf(manifest: Manifest): Pick<TaskRecord, 'input' | 'extra'> {
+  const { snapshot, staged, history, resumed = [], partial } = manifest;
+  const commits = [...resumed, ...history];
   return partial
-    ? { input: [snapshot], extra: history }
-    : { input: [snapshot, ...(staged ? [staged] : []), ...history], extra: [] };
+    ? { input: [snapshot], extra: commits }
+    : { input: [snapshot, ...(staged ? [staged] : []), ...commits], extra: [] };
 }
 
 export function repositoryConfig(idLength: number): string {

@@ -27,5 +27,5 @@ export async function prune({ git, objects, directory }: Store, commits: string[
   // The origin's index may name objects that are about to go.
   await rm(join(directory, 'index'), { force: true });
   await removeMatching(packs, kept.length > 0 ? new RegExp(`^(?!pack-(?:${kept.join('|')})\\.)`) : /^/);
-  await removeMatching(objects, /^[0-9a-f]{2}$/);
+  await removeMatching(objects, /^[0-9a-f]{2}$|^tmp_/);
 }

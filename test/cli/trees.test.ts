@@ -1,23 +1,25 @@
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { processesIn, script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { tempDir, test, until } from '../support/suite.ts';
+import { perFile, tempDir, test, until } from '../support/suite.ts';
 
 const LINES = 'one\ntwo\nthree\nfour\nfive\n';
 const agents = { bot: scripted({}, '--load') };
-const hop = () => startMesh({ a: {}, b: { agents } });
+const hop = perFile(() => startMesh({ a: {}, b: { agents } }));
+const newSignal = (node) => node.signal(randomUUID());
 const filesOf = (task) => task.changes.files.map(({ change, path }) => `${change} ${path}`);
 
-for (const [where, start] of Object.entries({ 'over a hop': hop, 'on one node': () => startMesh({ b: { agents } }) })) {
+for (const [where, asked] of Object.entries({ 'over a hop': 0, 'on one node': 1 })) {
   test(`a dirty tree goes out, comes home merged with edits made meanwhile, and can be undone, ${where}`, async () => {
-    const [node] = await start();
+    const node = (await hop())[asked];
     const app = makeProject({ 'lib/list': LINES, old: 'x', '.gitignore': 'build\n' });
     app.write('lib/new', 'untracked');
     app.write('.env', 'KEY=hush');
     app.write('build', 'ignored');
-    const [began, go] = [node.signal('began'), node.signal('go')];
+    const [began, go] = [newSignal(node), newSignal(node)];
     const look = { shell: 'ls; ls -A ..; git status --short; git branch --show-current' };
     const edit = { shell: 'printf "ONE\\ntwo\\nthree\\nfour\\nfive\\n" > list; rm ../old' };
     const run = node.launch(['run', 'bot', script(look, edit, { mark: began.path }, { wait: go.path })], {
@@ -56,7 +58,7 @@ for (const [where, start] of Object.entries({ 'over a hop': hop, 'on one node': 
 test('a conflict touches nothing and exits 3, until markers, a branch or a discard is asked for', async () => {
   const [node] = await hop();
   const app = makeProject({ file: 'base\n', other: 'base\n' });
-  const [began, go] = [node.signal('began'), node.signal('go')];
+  const [began, go] = [newSignal(node), newSignal(node)];
   const steps = script(
     { write: 'file', text: 'theirs\n' },
     { write: 'other', text: 'theirs\n' },
@@ -97,7 +99,7 @@ test('a result that changes what tools run unasked waits with exit 3 until it is
 test('two tasks from one tree run in separate slots and both come home, and ignored files stay in a slot', async () => {
   const [node] = await hop();
   const app = makeProject({ '.gitignore': 'cache\n' });
-  const [began, go] = [node.signal('began'), node.signal('go')];
+  const [began, go] = [newSignal(node), newSignal(node)];
   const runs = ['x', 'y'].map((name) =>
     node.launch(
       [
@@ -131,7 +133,7 @@ test('two tasks from one tree run in separate slots and both come home, and igno
 test('the edits of a task that fails, is cancelled or dies with its node wait to be applied', async () => {
   const [node, executor] = await hop();
   const app = makeProject({ file: '' });
-  const began = node.signal('began');
+  const began = newSignal(node);
   const endings = {
     failed: () => undefined,
     canceled: (run) => run.child.kill('SIGINT'),
@@ -161,7 +163,7 @@ test('the edits of a task that fails, is cancelled or dies with its node wait to
 test('a follow-up sees the result that is still waiting, and applying it brings both', async () => {
   const [node] = await hop();
   const app = makeProject({ file: '' });
-  const go = node.signal('go');
+  const go = newSignal(node);
   const first = await node.json(
     ['run', 'bot', script({ wait: go.path }, { write: 'first', text: '1' }), '--detach'],
     app,
@@ -190,7 +192,7 @@ test('a follow-up that takes back the waiting result leaves nothing of it to ret
 test('a detached task comes home by itself after its origin restarts', async () => {
   const [node] = await hop();
   const app = makeProject({ file: '' });
-  const [began, go] = [node.signal('began'), node.signal('go')];
+  const [began, go] = [newSignal(node), newSignal(node)];
   const { id } = await node.json(
     ['run', 'bot', script({ mark: began.path }, { wait: go.path }, { write: 'file', text: 'done' }), '--detach'],
     app,
@@ -222,7 +224,7 @@ test('--include sends a secret for one task, and --workspace takes a plain direc
 });
 
 test('what a task leaves running in its slot is ended before its edits are read', async () => {
-  const node = await startNode('a', { agents });
+  const [, node] = await hop();
   const app = makeProject({ file: '' });
   const { directory } = await node.json(['run', 'bot', 'warm up'], app);
   const warm = processesIn(directory);

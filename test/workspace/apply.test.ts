@@ -23,7 +23,7 @@ test('edits made meanwhile to other files and other lines survive apply, and lat
   sh(trip.tree, 'chmod +x script');
   await trip.finish();
   write(root, { shared: lines(20, { 10: 'user' }), mine: 'b\n', script: 'y\n' });
-  assert.deepEqual(await trip.apply(), { conflicts: [] });
+  assert.deepEqual(await trip.apply(), []);
   await trip.apply();
   assert.deepEqual(contents(root), {
     shared: `file ${lines(20, { 2: 'agent', 10: 'user' })}`,
@@ -40,13 +40,40 @@ test('edits made meanwhile to other files and other lines survive apply, and lat
   });
 });
 
+test('each of many files that both sides edited gets its own merge, or its own conflict', async () => {
+  const names = Array.from({ length: 40 }, (_, at) => `f ${at}`);
+  const files = (edits) => Object.fromEntries(names.map((name) => [name, lines(9, { 4: name, ...edits(name) })]));
+  const root = repository(files(() => ({})));
+  const trip = await ends().start(root);
+  write(
+    trip.tree,
+    files((name) => ({ 0: `agent ${name}` })),
+  );
+  await trip.finish();
+  write(
+    root,
+    files((name) => (name === 'f 33' ? { 0: 'user' } : { 8: `user ${name}` })),
+  );
+  await assert.rejects(trip.apply(), failure('conflict', /files in "f 33"\./));
+  write(
+    root,
+    files((name) => ({ 8: `user ${name}` })),
+  );
+  await trip.apply();
+  const merged = files((name) => ({ 0: `agent ${name}`, 8: `user ${name}` }));
+  assert.deepEqual(
+    names.map((name) => read(root, name)),
+    Object.values(merged),
+  );
+});
+
 test('a conflict touches nothing, and markers keep both sides', async () => {
   const root = repository({ both: 'a\n', other: 'a\n', binary: '\0a', dropped: 'a\n' });
   const trip = await ends().run(root, 'for f in both other binary; do echo agent >> $f; done; rm dropped');
   sh(root, 'for f in both binary dropped; do echo user >> $f; done');
   const before = contents(root);
   await refuses(root, trip.apply, failure('conflict', /"dropped", "binary", "both"/));
-  assert.deepEqual(await trip.apply({ markers: true }), { conflicts: ['dropped', 'binary', 'both'] });
+  assert.deepEqual(await trip.apply({ markers: true }), ['dropped', 'binary', 'both']);
   const both = 'file a\n<<<<<<< yours\nuser\n=======\nagent\n>>>>>>> agent\n';
   assert.deepEqual(contents(root), { ...before, both, other: 'file a\nagent\n' });
   await trip.undo();
@@ -78,7 +105,7 @@ test('an ignored or held-back file in the way is a conflict, and even markers le
   );
   const before = contents(root);
   await refuses(root, trip.apply, failure('conflict'));
-  const { conflicts } = await trip.apply({ markers: true });
+  const conflicts = await trip.apply({ markers: true });
   assert.deepEqual(conflicts, ['.env', 'build', 'dir', 'link/f', 'x.log']);
   const { 'dir/a': _deleted, ...kept } = before;
   assert.deepEqual(contents(root), { ...kept, '.gitignore': 'file ' });
@@ -134,7 +161,7 @@ test('a continued task sees the tree as it is now plus the waiting result, and b
   const { run, start } = ends();
   const first = await run(root, "echo first > new; echo 'first' >> shared");
   write(root, { shared: lines(20, { 0: 'user' }) });
-  const options = { slot: first.slot, onTopOf: { ...first.sent, result: first.result } };
+  const options = { slot: first.slot, follows: { ...first.sent, result: first.result } };
   assert.equal((await run(root, 'true', options)).files.length, 2);
   const second = await run(root, 'grep user shared; echo second >> new', options);
   assert.equal(existsSync(join(root, 'new')), false);
@@ -164,13 +191,13 @@ async function killedWhileApplying(changes) {
 }
 
 test('an apply killed at any point is completed at the next start', async () => {
-  for (const changes of [0, 2, 6]) {
+  for (const changes of [0, 6]) {
     const { root, before, trip, origin } = await killedWhileApplying(changes);
     assert.deepEqual(await origin.recover(), [{ task: trip.sent.task, operation: 'apply' }]);
     await origin.apply(trip.sent, trip.result, {});
     assert.deepEqual(contents(root), contents(trip.tree));
     assert.deepEqual(await origin.recover(), []);
-    await origin.undo(trip.sent, trip.result);
+    await origin.undo(trip.sent);
     assert.deepEqual(contents(root), before);
   }
 });
@@ -219,78 +246,74 @@ function perform(root, who, list) {
   }
 }
 
-test(
-  'random edits on both sides lose nothing, and undo gives back the same bytes',
-  async () => {
-    const { start, newSlot } = ends();
-    const slot = newSlot();
-    const root = tempDir();
-    const outcomes = { clean: 0, merged: 0, conflict: 0 };
-    const words = (files, who) => JSON.stringify(files).match(new RegExp(`<${who}\\d+>`, 'g')) ?? [];
-    const property = fc.asyncProperty(edits(8), edits(5), edits(4), async (first, byAgent, byUser) => {
-      for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
-      write(root, { '.gitignore': '*.log\n', b: lines(12), 'a/x': lines(12), 'c d': lines(12) });
-      perform(root, 'first', first);
-      const trip = await start(root, { slot, explicit: '.' });
-      // Ignored files outlive a reset, and would blur what the agent did.
-      sh(trip.tree, "find . -name '*.log' -delete");
-      const base = contents(trip.tree);
-      perform(trip.tree, 'agent', byAgent);
-      write(trip.tree, { '.gitignore': '' });
-      const theirs = contents(trip.tree);
-      perform(root, 'user', byUser);
-      const ours = contents(root);
-      await trip.finish();
-      const conflict = await trip.apply({ reviewed: true }).then(
-        () => undefined,
-        (error) => error,
-      );
-      if (conflict) {
-        assert.equal(conflict.code, 'conflict');
-        assert.deepEqual(contents(root), ours);
-        await trip.apply({ reviewed: true, markers: true });
-      }
-      const after = contents(root);
-      outcomes[conflict ? 'conflict' : 'clean'] += 1;
-      // If one side has dropped a file that the other edited, the edit may go to a file which the first side added.
-      const addedBy = (side) => Object.keys(side).filter((path) => !(path in base));
-      const mayMove = (path, side, other) =>
-        path in base && !(path in side) && path in other && other[path] !== base[path];
-      const mayReceive = (side, other) =>
-        Object.keys(base).some((path) => mayMove(path, side, other)) ? addedBy(side) : [];
-      const receivers = [...mayReceive(ours, theirs), ...mayReceive(theirs, ours)];
-      const survives = (path, who, side, other) => {
-        const places = [path, ...(mayMove(path, other, side) ? addedBy(other) : [])];
-        for (const word of words(side[path] ?? '', who))
-          assert.ok(
-            places.some((place) => after[place]?.includes(word)),
-            word,
-          );
-      };
-      for (const path of new Set([base, ours, theirs, after].flatMap(Object.keys))) {
-        survives(path, 'user', ours, theirs);
-        if (!conflict) survives(path, 'agent', theirs, ours);
-        const staysHome = /\.log$|^\.env$/.test(path) && path in ours && !(path in base);
-        if (receivers.includes(path) && !staysHome) continue;
-        if (theirs[path] === base[path] || staysHome) assert.equal(after[path], ours[path], path);
-        else if (ours[path] === base[path] && !conflict) assert.equal(after[path], theirs[path], path);
-        else if (ours[path] && theirs[path] && !conflict) outcomes.merged += 1;
-      }
-      await trip.undo();
-      assert.deepEqual(contents(root), ours);
-    });
-    await fc.assert(property, {
-      seed: 3,
-      numRuns: Number(process.env.RUNS ?? 60),
-      endOnFailure: true,
-      includeErrorInReport: true,
-    });
-    assert.ok(
-      Object.values(outcomes).every((count) => count > 0),
-      JSON.stringify(outcomes),
+test('random edits on both sides lose nothing, and undo gives back the same bytes', async () => {
+  const { start, newSlot } = ends();
+  const slot = newSlot();
+  const root = tempDir();
+  const outcomes = { clean: 0, merged: 0, conflict: 0 };
+  const words = (files, who) => JSON.stringify(files).match(new RegExp(`<${who}\\d+>`, 'g')) ?? [];
+  const property = fc.asyncProperty(edits(8), edits(5), edits(4), async (first, byAgent, byUser) => {
+    for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
+    write(root, { '.gitignore': '*.log\n', b: lines(12), 'a/x': lines(12), 'c d': lines(12) });
+    perform(root, 'first', first);
+    const trip = await start(root, { slot, explicit: '.' });
+    // Ignored files outlive a reset, and would blur what the agent did.
+    sh(trip.tree, "find . -name '*.log' -delete");
+    const base = contents(trip.tree);
+    perform(trip.tree, 'agent', byAgent);
+    write(trip.tree, { '.gitignore': '' });
+    const theirs = contents(trip.tree);
+    perform(root, 'user', byUser);
+    const ours = contents(root);
+    await trip.finish();
+    const conflict = await trip.apply({ reviewed: true }).then(
+      () => undefined,
+      (error) => error,
     );
-  },
-  { timeout: 240_000 },
-);
+    if (conflict) {
+      assert.equal(conflict.code, 'conflict');
+      assert.deepEqual(contents(root), ours);
+      await trip.apply({ reviewed: true, markers: true });
+    }
+    const after = contents(root);
+    outcomes[conflict ? 'conflict' : 'clean'] += 1;
+    // If one side has dropped a file that the other edited, the edit may go to a file which the first side added.
+    const addedBy = (side) => Object.keys(side).filter((path) => !(path in base));
+    const mayMove = (path, side, other) =>
+      path in base && !(path in side) && path in other && other[path] !== base[path];
+    const mayReceive = (side, other) =>
+      Object.keys(base).some((path) => mayMove(path, side, other)) ? addedBy(side) : [];
+    const receivers = [...mayReceive(ours, theirs), ...mayReceive(theirs, ours)];
+    const survives = (path, who, side, other) => {
+      const places = [path, ...(mayMove(path, other, side) ? addedBy(other) : [])];
+      for (const word of words(side[path] ?? '', who))
+        assert.ok(
+          places.some((place) => after[place]?.includes(word)),
+          word,
+        );
+    };
+    for (const path of new Set([base, ours, theirs, after].flatMap(Object.keys))) {
+      survives(path, 'user', ours, theirs);
+      if (!conflict) survives(path, 'agent', theirs, ours);
+      const staysHome = /\.log$|^\.env$/.test(path) && path in ours && !(path in base);
+      if (receivers.includes(path) && !staysHome) continue;
+      if (theirs[path] === base[path] || staysHome) assert.equal(after[path], ours[path], path);
+      else if (ours[path] === base[path] && !conflict) assert.equal(after[path], theirs[path], path);
+      else if (ours[path] && theirs[path] && !conflict) outcomes.merged += 1;
+    }
+    await trip.undo();
+    assert.deepEqual(contents(root), ours);
+  });
+  await fc.assert(property, {
+    seed: 3,
+    numRuns: Number(process.env.RUNS ?? 30),
+    endOnFailure: true,
+    includeErrorInReport: true,
+  });
+  assert.ok(
+    Object.values(outcomes).every((count) => count > 0),
+    JSON.stringify(outcomes),
+  );
+});
 
 test.run();

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { succeeds, tempDir, test } from '../support/suite.ts';
 import { COMMIT, ends, failure, INIT, read, repository, sh, write } from './trip.ts';
@@ -34,6 +35,47 @@ test('an included file that the agent commits reaches no store, and the result s
   assert.equal(read(root, 'a'), 'a\nb\n');
   const careful = await run(root, `echo c >> a; ${COMMIT} fine`, { include: ['.env'], slot: trip.slot });
   assert.equal(careful.result.tip, sh(trip.tree, 'git rev-parse HEAD').trim());
+});
+
+test('a copy of an included secret stays out of the result, the commits and the slot; other copies come home', async () => {
+  const root = repository({ '.env.example': 'KEY=\n', '.gitignore': 'data\n' });
+  write(root, { '.env': 'KEY=hush\n', '.env.local': 'KEY=\n', data: 'rows\n' });
+  const agent = `cp .env backup; cp .env.example sample; cp .env .env.example; cp data fixture; ${COMMIT} all`;
+  const trip = await ends().run(root, agent, { include: ['.env*', 'data'] });
+  assert.deepEqual(
+    trip.files.map(({ path }) => path),
+    ['fixture', 'sample'],
+  );
+  assert.deepEqual([trip.result.tip, existsSync(join(trip.tree, 'backup'))], [null, false]);
+  assert.equal(trip.result.dropped, 'they hold ".env.example", "backup", sent by --include');
+});
+
+test("a follow-up goes on from the agent's commits, until the user makes one", async () => {
+  const root = repository({ a: 'a\n' });
+  const { run, origin } = ends();
+  const after = ({ sent, result, slot }, isApplied) => ({ slot, follows: { ...sent, result, isApplied } });
+  const first = await run(root, `echo 1 >> a; ${COMMIT} one`);
+  const second = await run(root, `test -z "$(git status -s)"; echo 2 >> a; ${COMMIT} two`, after(first, false));
+  await origin.branch(second.sent, second.result, 'work');
+  assert.equal(sh(root, 'git log --format=%s work'), 'two\none\nfirst\n');
+  await second.apply();
+  assert.equal((await run(root, 'git log --format=%s | grep two', after(second, true))).result, null);
+  sh(root, `${COMMIT} mine`);
+  assert.equal(sh((await run(root, 'true', after(second, true))).tree, 'git log --format=%s'), 'mine\nfirst\n');
+});
+
+test("every commit on a branch goes through the user's filters, and keeps its message and parents", async () => {
+  const root = repository({ '.gitattributes': '*.up filter=up\n' });
+  sh(root, 'git config filter.up.clean "tr a-z A-Z"');
+  const { run, origin } = ends();
+  const agent = `echo p > plain; ${COMMIT} zéro; git checkout -qb side; echo one > a.up; ${COMMIT} one; echo two > a.up; ${COMMIT} two
+    git checkout -q main; git merge -q --no-ff -m joined side`;
+  const trip = await run(root, agent);
+  await origin.branch(trip.sent, trip.result, 'work');
+  const log = "git log --graph --format='%s %an %at'";
+  assert.equal(sh(root, `${log} work`), sh(trip.tree, log));
+  assert.equal(sh(root, 'git show work:a.up work^2:a.up work^2^:a.up'), 'TWO\nTWO\nONE\n');
+  assert.equal(sh(root, 'git rev-parse work^'), sh(trip.tree, 'git rev-parse HEAD^'));
 });
 
 test('unsound commits are reported even when no file changed', async () => {

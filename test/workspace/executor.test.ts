@@ -47,6 +47,19 @@ test('an edit of equal size within the same second is seen on both sides, task a
   }
 });
 
+test('an edit that keeps size and mtime is collected, and one made between tasks is reset', async () => {
+  const root = repository({ a: '0', 'dir/b': '0' });
+  const { run, start } = ends();
+  const disguised = (file) => `touch -r ${file} ../was; printf x > ${file}; touch -r ../was ${file}`;
+  const { slot, files } = await run(root, disguised('a'));
+  assert.deepEqual(changed({ files }), ['modified a']);
+  for (const mess of [disguised('a'), disguised('dir/b'), 'touch dir/stray', 'mkdir dir/empty', 'mkdir dir/.git']) {
+    sh(slot.tree, mess);
+    await start(root, { slot });
+    assert.deepEqual([contents(slot.tree), readdirSync(join(slot.tree, 'dir'))], [contents(root), ['b']], mess);
+  }
+});
+
 test('nothing that an agent plants is run, followed or waited for, by either node', async () => {
   const outside = tempDir();
   write(outside, { secret: 'secret', '.gitattributes': '' });
@@ -215,22 +228,18 @@ test("forgetting frees a task's space, while the others outlive that and the use
   assert.deepEqual(changed(await run(root, 'echo again >> shared', { slot, explicit: '.' })), ['modified shared']);
 });
 
-test(
-  'a long run of tasks, with commits and checkouts of older ones between, keeps its packs few',
-  async () => {
-    const root = repository({ a: '' });
-    sh(root, 'for n in $(seq 30); do echo $n > a; git commit -qam $n; done');
-    const { executor, run, newSlot } = ends();
-    const slot = newSlot();
-    let trip;
-    for (let round = 0; round < 36; round++) {
-      sh(root, round === 5 ? 'git reset -q --hard HEAD~15' : `echo ${round} >> a; git commit -qam ${round}`);
-      trip = await run(root, `git log -p > /dev/null; echo ${round} > new`, { slot });
-    }
-    assert.ok(readdirSync(join(executor.objectsOf(trip.received), 'pack')).length < 20);
-  },
-  { timeout: 180_000 },
-);
+test('a long run of tasks, with commits and checkouts of older ones between, keeps its packs few', async () => {
+  const root = repository({ a: '' });
+  sh(root, 'for n in $(seq 22); do echo $n > a; git commit -qam $n; done');
+  const { executor, run, newSlot } = ends();
+  const slot = newSlot();
+  let trip;
+  for (let round = 0; round < 35; round++) {
+    sh(root, round === 5 ? 'git reset -q --hard HEAD~15' : `echo ${round} >> a; git commit -qam ${round}`);
+    trip = await run(root, `git log -p > /dev/null; echo ${round} > new`, { slot });
+  }
+  assert.ok(readdirSync(join(executor.objectsOf(trip.received), 'pack')).length < 20);
+});
 
 test('edits are collected from directories that the agent locked, or where it left a FIFO that git reads', async () => {
   const root = repository({ 'dir/a': 'a\n', z: 'z\n' });

@@ -1,13 +1,16 @@
 import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import fc from 'fast-check';
 import { checkChanges, survey } from '../../src/workspace/inspect.ts';
 import { manifestSchema } from '../../src/workspace/manifest.ts';
 import { Store } from '../../src/workspace/store.ts';
 import { defer, tempDir, test } from '../support/suite.ts';
-import { contents, defaultLimits, ends, failure, repository, sh, write } from './trip.ts';
+import { contents, defaultLimits, ends, failure, lines, repository, sh, write } from './trip.ts';
 
 test('nothing travels from outside git, and the home directory and / are refused', async () => {
   const { origin, home } = ends();
@@ -68,7 +71,9 @@ function forge(entries) {
         : ['40000', tree(value)];
     return Buffer.concat([Buffer.from(`${mode} ${name}\0`), Buffer.from(id, 'hex')]);
   };
-  const tree = (rows) => store('tree', Buffer.concat(Object.entries(rows).map(row)));
+  const made = new Map();
+  const tree = (rows) =>
+    made.get(rows) ?? made.set(rows, store('tree', Buffer.concat(Object.entries(rows).map(row)))).get(rows);
   const commit = store('commit', `tree ${tree(entries)}\nauthor a <a@a> 0 +0000\ncommitter a <a@a> 0 +0000\n\nx\n`);
   const pack = git(['pack-objects', '-q', '--stdout'], `${ids.join('\n')}\n`);
   return { directory, result: { version: 1, commit, tip: null }, fetch: async () => Readable.from([pack]) };
@@ -97,6 +102,53 @@ test('an unsafe result is refused by name, and cannot be applied afterwards', as
     );
     await assert.rejects(origin.apply(sent, result, { reviewed: true }), failure('not_found'));
   }
+});
+
+test('a result built to explode into files, directories or depth is refused without being expanded', async () => {
+  const { origin, start } = ends({ limits: { workspace_files: 2000 } });
+  const { sent } = await start(repository({ a: 'a' }));
+  const tenfold = (value) => Object.fromEntries([...'0123456789'].map((name) => [name, value]));
+  const nested = (levels, wrap, leaf) => (levels === 0 ? leaf : wrap(nested(levels - 1, wrap, leaf)));
+  for (const [entries, expected] of [
+    [nested(9, tenfold, 'x'), failure('too_large', /limits.workspace_files/)],
+    [nested(9, tenfold, {}), failure('too_large', /limits.workspace_files/)],
+    [nested(17, (value) => ({ ['n'.repeat(250)]: value }), 'x'), failure('bad_result', /too long a path/)],
+  ]) {
+    const { result, fetch } = forge(entries);
+    await assert.rejects(origin.receive(sent, result, fetch), expected);
+  }
+});
+
+test('a pack that is cut or changed anywhere is refused, and the sound one still comes home', async () => {
+  const root = repository({ a: lines(50), 'dir/b': 'b' });
+  const { origin, executor, start } = ends();
+  const { sent, received, slot } = await start(root);
+  sh(slot.tree, 'echo more >> a; git commit -qam more; echo c > dir/c');
+  const result = await executor.collect(received, slot);
+  const pack = await buffer(executor.serve(received, result, { want: 'result' }));
+  const receive = (bytes) => origin.receive(sent, result, async () => Readable.from([bytes]));
+  const property = fc.asyncProperty(fc.nat(pack.length - 1), fc.nat(255), fc.boolean(), async (at, flip, resealed) => {
+    const bytes = flip % 4 === 0 ? pack.subarray(0, at) : Buffer.from(pack).fill(pack[at] ^ flip, at, at + 1);
+    // With a true checksum, the damage gets past git's first check. A few bits, such as zlib's padding, mean nothing.
+    if (resealed && bytes.length === pack.length)
+      createHash('sha1')
+        .update(bytes.subarray(0, -20))
+        .digest()
+        .copy(bytes, pack.length - 20);
+    await origin.share(sent, 'fuzzed');
+    const outcome = origin.receive({ ...sent, task: 'fuzzed' }, result, async () => Readable.from([bytes]));
+    const files = await outcome.catch((error) => assert.equal(error.code, 'bad_result', error.message));
+    if (!files) return;
+    assert.deepEqual(
+      files.map(({ path }) => path),
+      ['a', 'dir/c'],
+    );
+    await origin.forget({ ...sent, task: 'fuzzed' });
+  });
+  await fc.assert(property, { seed: 5, numRuns: Number(process.env.RUNS ?? 15), includeErrorInReport: true });
+  await receive(pack);
+  await origin.apply(sent, result, {});
+  assert.deepEqual(contents(root), contents(slot.tree));
 });
 
 test('two results cannot make a repository between them', async () => {

@@ -90,10 +90,10 @@ export function ends({ home = tempDir(), limits = {}, executorLimits = limits } 
   }
 
   /** Sends the tree and checks it out. `finish` brings the result home without applying it. */
-  async function start(cwd, { slot = newSlot(), explicit, include = [], onTopOf } = {}) {
+  async function start(cwd, { slot = newSlot(), explicit, include = [], follows } = {}) {
     const task = `task-${count++}`;
     const tree = await origin.locate(cwd, explicit);
-    const { manifest, heldBack } = await origin.snapshot(task, tree, { include, onTopOf });
+    const { manifest, heldBack } = await origin.snapshot(task, tree, { include, follows });
     const sent = { task, root: tree.root, manifest };
     const received = { task, origin: 'ab'.repeat(32), manifest: manifestSchema.parse(crossing(manifest)) };
     await executor.receive(
@@ -116,7 +116,7 @@ export function ends({ home = tempDir(), limits = {}, executorLimits = limits } 
         return result && origin.receive(sent, trip.result, trip.fetchResult);
       },
       apply: (options = {}) => origin.apply(sent, trip.result, options),
-      undo: () => origin.undo(sent, trip.result),
+      undo: () => origin.undo(sent),
     };
     return trip;
   }

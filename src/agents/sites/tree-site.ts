@@ -65,7 +65,9 @@ export function treeSite(task: Task, project: string, held: HeldSlot, { trees, p
     async close(): ReturnType<Site['close']> {
       try {
         const ignored: string[] = [];
-        const result = (await trees.collect(received, slot, (path) => ignored.push(path))) ?? undefined;
+        const onNotice = (text: string): void => void task.append({ type: 'notice', text });
+        const result =
+          (await trees.collect(received, slot, { onIgnored: (path) => ignored.push(path), onNotice })) ?? undefined;
         // The agent may have installed from lockfiles of its own, which the next task need not have.
         const last = result && settings?.setup ? await readJson(stamp, stampSchema) : undefined;
         if (result && last && last.recipe !== (await recipeOf(result.commit)))
