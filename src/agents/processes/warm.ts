@@ -95,7 +95,7 @@ export class Warm {
       if (this.#users > 1) return false;
     }
     this.#running?.sessions.drop();
-    this.#replaced = this.#running?.process.child.terminate();
+    this.#replaced = this.#running?.process.child.kill();
     [this.#starting, this.#running, this.#process] = [undefined, undefined, undefined];
     this.#shieldedFrom = settings;
     return true;
@@ -132,10 +132,12 @@ export class Warm {
   }
 
   async end(): Promise<void> {
+    // One that is only in the way has nothing to save, and a task or a person is waiting for it to go.
+    const isSpare = this.idle && !this.#retired;
     this.#retired = true;
     this.#stop.abort();
     const child = await this.#child?.catch(() => undefined);
-    await Promise.all([child, ...this.#lingering].map((each) => each?.terminate()));
+    await Promise.all([child, ...this.#lingering].map((each) => (isSpare ? each?.kill() : each?.terminate())));
     this.#running?.sessions.drop();
     this.#markEnded();
   }
