@@ -60,6 +60,8 @@ export function unmergedNotice(child: Task, parent: Task): TaskEvent {
 export class Subtasks {
   readonly #closed = new AbortController();
   readonly #mirrors: Promise<void>[] = [];
+  /** Held, so that one more subtask does not reread all the others from disk. */
+  readonly #started: Task[] = [];
   #turn: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -67,7 +69,7 @@ export class Subtasks {
     private readonly parts: SubtaskParts,
   ) {
     // Those from before a restart.
-    for (const child of this.list()) this.#mirror(child);
+    for (const child of this.list()) this.#track(child);
   }
 
   /** The oldest first. */
@@ -77,7 +79,8 @@ export class Subtasks {
 
   /** By a start of its id, or else the latest. No other task can be seen from here. */
   get(id: string | undefined): Task {
-    const task = this.list().findLast((child) => child.id.startsWith(id ?? ''));
+    const known = this.#started.findLast((child) => child.id.startsWith(id ?? ''));
+    const task = known && this.parts.journal.find(known.id);
     if (task) return task;
     throw new MeshError('not_found', id ? `This task did not delegate ${id}.` : 'This task has delegated nothing.');
   }
@@ -86,7 +89,7 @@ export class Subtasks {
     const { task: parent, workbench } = this.parent;
     const { service, changes, limits } = this.parts;
     return this.#inTurn(async () => {
-      const lineage = lineageUnder(parent, this.list(), this.parent.rights(), limits);
+      const lineage = lineageUnder(parent, this.#started, this.parent.rights(), limits);
       const { tree, can_ask } = parent.spec;
       const lent = tree &&
         workbench && {
@@ -100,7 +103,7 @@ export class Subtasks {
       parent.note({ delegated: true });
       const child = await service.submit({ ...assignment, door: 'task', can_ask, lineage, parent: parent.id, lent });
       this.parent.emit({ type: 'subtask', id: child.id, address: child.address, title: child.spec.title });
-      this.#mirror(child);
+      this.#track(child);
       return child;
     });
   }
@@ -138,7 +141,8 @@ export class Subtasks {
     return usedBy(children);
   }
 
-  #mirror(child: Task): void {
+  #track(child: Task): void {
+    this.#started.push(child);
     this.#mirrors.push(mirrorApprovals(child, this.parent, this.#closed.signal));
   }
 
