@@ -1,5 +1,6 @@
 // What a caller can count on wherever a task runs: each test runs once on the node that is asked, and once over a hop.
 import assert from 'node:assert/strict';
+import { existsSync, mkdirSync } from 'node:fs';
 import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
 import { perFile, test, until } from '../support/suite.ts';
 
@@ -153,7 +154,10 @@ everywhere(
 
     await executor.kill();
     await until('the agent to die with its node', () => processesIn(executor.home).length === 0);
+    const stray = `${executor.home}/scratch/single/of-no-task`;
+    mkdirSync(stray);
     await executor.start();
+    await until('the empty scratch directory to go', () => !existsSync(stray));
     const failed = await origin.finished(running.id);
     assert.deepEqual([failed.state, failed.error.code, failed.reply], ['failed', 'node_stopped', 'so far']);
     assert.equal((await origin.finished(queued.id)).reply, 'echo: queued');

@@ -1,11 +1,23 @@
-import { mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync } from 'node:fs';
 import { rmdir } from 'node:fs/promises';
+import { join } from 'node:path';
+
+function foldersIn(directory: string): string[] {
+  const entries = existsSync(directory) ? readdirSync(directory, { withFileTypes: true }) : [];
+  return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(directory, name));
+}
 
 /** Conversations' scratch directories. Empty ones are removed off the event loop, since that can wait for the disk. */
 export class Scratch {
   readonly #users = new Map<string, string>();
   readonly #unused = new Set<string>();
   #removing: { directory: string; done: Promise<void> } | undefined;
+
+  /** A crash leaves empty ones, and no task names one that was made just before it. */
+  constructor(root: string) {
+    for (const directory of foldersIn(root).flatMap(foldersIn)) this.#unused.add(directory);
+    void this.#tidy();
+  }
 
   async use(directory: string, task: string): Promise<void> {
     this.#users.set(directory, task);

@@ -26,9 +26,11 @@ const folderOf = (task: Task): string => task.spec.tree?.name ?? 'workspace';
 
 /** Finds each task its site: a slot if it brings files, else the directory of its agent's shared process. */
 export class Sites {
-  readonly #scratch = new Scratch();
+  readonly #scratch: Scratch;
 
-  constructor(private readonly parts: SitesParts) {}
+  constructor(private readonly parts: SitesParts) {
+    this.#scratch = new Scratch(parts.scratch);
+  }
 
   /** Where this task's conversation last ran on this node. */
   whereabouts(task: Task): Whereabouts {
