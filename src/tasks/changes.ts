@@ -159,12 +159,13 @@ export class Changes {
     return this.#change(task, ['waiting', 'conflict', 'undone'], async () => this.#mark(task, 'discarded'));
   }
 
-  /** Settles the applies and undos that a crash cut short. */
+  /** Settles the snapshots, applies and undos that a crash cut short. */
   async recover(): Promise<void> {
     for (const { task: id, operation } of await this.trees.recover()) {
       const task = this.journal.find(id);
       if (task) this.#mark(task, operation === 'apply' ? 'applied' : 'undone');
     }
+    await this.trees.forgetOrphans((id) => this.journal.find(id) !== undefined);
   }
 
   async forget(task: Task): Promise<void> {

@@ -5,7 +5,7 @@ import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { rawChanges } from './changes.ts';
 import { namesIn, removeAll, statInside, statOf, withScratch } from './disk.ts';
-import type { Git } from './git.ts';
+import { type Git, isLocalTrouble } from './git.ts';
 import type { Secrets } from './included.ts';
 import { branchName, LONGEST_REASON, type Manifest, objectId, type Result } from './manifest.ts';
 import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
@@ -103,6 +103,8 @@ export async function collectCommits(
       }),
     );
   } catch (error) {
+    // The caller then keeps the slot, and the commits with it.
+    if (isLocalTrouble(messageOf(error))) throw error;
     return { tip: null, commits: [], dropped: messageOf(error).slice(0, LONGEST_REASON) };
   }
 }

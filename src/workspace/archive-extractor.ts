@@ -51,7 +51,7 @@ export class ArchiveExtractor {
   }
 
   async #make(path: string, entry: ArchiveEntry): Promise<void> {
-    if (['File', 'OldFile', 'ContiguousFile'].includes(entry.type)) return this.#writeFile(path, entry);
+    if (['File', 'OldFile', 'ContiguousFile', 'SparseFile'].includes(entry.type)) return this.#writeFile(path, entry);
     if (!['Directory', 'SymbolicLink', 'Link'].includes(entry.type) || entry.size > 0) {
       throw badArchive(`${quoted(path)} is not a plain file, directory or link (${entry.type})`);
     }

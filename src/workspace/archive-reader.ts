@@ -2,13 +2,11 @@
 // archive cut between entries, and silently misreads long names that hold a newline.
 import { Header } from 'tar/header';
 import { MeshError } from '../base/errors.ts';
+import { BLOCK, isSize, MOST_METADATA, type Region, readGnuMap, readPaxMap, regionsOf } from './archive-sparse.ts';
 import { ByteReader } from './byte-reader.ts';
 
-export const BLOCK = 512;
 /** Each chunk costs a trip to zlib's thread, so small files share one. */
 export const CHUNK_BYTES = 256 * 1024;
-/** Far more than any tar writes before an entry or after the last, and small enough to hold in memory. */
-const MOST_METADATA = 1024 * 1024;
 
 export interface ArchiveEntry {
   type: Header['type'];
@@ -21,12 +19,6 @@ export interface ArchiveEntry {
   metadataBytes: number;
   /** To be read to its end before the next entry. */
   content: AsyncIterable<Buffer>;
-}
-
-/** Part of a sparse file: a run of zeros that is not stored, then bytes that are. */
-interface Region {
-  hole: number;
-  size: number;
 }
 
 export const badArchive = (reason: string): MeshError =>
@@ -55,7 +47,7 @@ export class ArchiveReader {
       }
       const header = decode(block, extended.get('path'));
       const { type, size = 0 } = header;
-      if (!/ExtendedHeader$|^NextFileHasLong/.test(type)) return this.#entry(header, extended, metadataBytes);
+      if (!/ExtendedHeader$|^NextFileHasLong/.test(type)) return this.#entry(block, header, extended, metadataBytes);
       metadataBytes += BLOCK + size;
       if (metadataBytes > MOST_METADATA) throw badArchive('an entry has more than 1 MiB of headers');
       const body = (await this.#bytes.read(size + paddingAfter(size))).subarray(0, size);
@@ -65,7 +57,12 @@ export class ArchiveReader {
     }
   }
 
-  async #entry(header: Header, extended: Map<string, string>, metadataBytes: number): Promise<ArchiveEntry> {
+  async #entry(
+    block: Buffer,
+    header: Header,
+    extended: Map<string, string>,
+    metadataBytes: number,
+  ): Promise<ArchiveEntry> {
     const path = extended.get('GNU.sparse.name') ?? extended.get('path') ?? untilNul(header.path ?? '');
     const linkpath = extended.get('linkpath') ?? untilNul(header.linkpath ?? '');
     const size = Number(extended.get('size') ?? header.size ?? 0);
@@ -75,11 +72,15 @@ export class ArchiveReader {
     const entry = { type: header.type, mode: header.mode ?? 0, path, linkpath, mtime, metadataBytes };
     const sparse = header.type === 'SparseFile' || [...extended.keys()].some((key) => key.startsWith('GNU.sparse.'));
     if (!sparse) return { ...entry, size, content: this.#content(size) };
-    const fullSize = Number(extended.get('GNU.sparse.realsize'));
-    if (extended.get('GNU.sparse.major') !== '1' || !isSize(fullSize)) {
-      throw badArchive(`${quoted(path)} is stored in an old sparse format. Pack it without --sparse`);
-    }
-    const { regions, mapBytes } = await this.#readSparseMap(path, size, fullSize);
+    const map =
+      header.type === 'SparseFile'
+        ? await readGnuMap(this.#bytes, block, size)
+        : extended.get('GNU.sparse.major') === '1'
+          ? await readPaxMap(this.#bytes, Number(extended.get('GNU.sparse.realsize')), size)
+          : undefined;
+    const regions = map && regionsOf(map);
+    if (!regions) throw badArchive(`${quoted(path)} has a damaged sparse map, or an old one. Pack it without --sparse`);
+    const { fullSize, mapBytes } = map;
     const content = this.#sparseContent(regions, size);
     return { ...entry, size: fullSize, metadataBytes: metadataBytes + mapBytes, content };
   }
@@ -91,34 +92,6 @@ export class ArchiveReader {
       yield piece;
     }
     await this.#bytes.read(padding);
-  }
-
-  /** bsdtar stores every file with holes this way: a count, then each region's offset and size, a number a line. */
-  async #readSparseMap(
-    path: string,
-    stored: number,
-    fullSize: number,
-  ): Promise<{ regions: Region[]; mapBytes: number }> {
-    const damaged = badArchive(`${quoted(path)} has a damaged sparse map`);
-    const numbers: number[] = [];
-    let [mapBytes, unfinished] = [0, ''];
-    while (numbers.length <= 2 * (numbers[0] ?? 0)) {
-      mapBytes += BLOCK;
-      if (mapBytes > Math.min(stored, MOST_METADATA) || unfinished.length > BLOCK) throw damaged;
-      const lines = `${unfinished}${await this.#bytes.read(BLOCK)}`.split('\n');
-      unfinished = lines.pop() ?? '';
-      numbers.push(...lines.map(Number));
-    }
-    const regions: Region[] = [];
-    let [end, unused] = [0, stored - mapBytes];
-    for (let index = 1; index < numbers.length; index += 2) {
-      const [offset = -1, size = -1] = numbers.slice(index, index + 2);
-      if (!isSize(offset - end) || !isSize(size)) throw damaged;
-      regions.push({ hole: offset - end, size });
-      [end, unused] = [offset + size, unused - size];
-    }
-    if (unused !== 0 || end > fullSize) throw damaged;
-    return { regions: [...regions, { hole: fullSize - end, size: 0 }], mapBytes };
   }
 
   async *#sparseContent(regions: Region[], stored: number): AsyncGenerator<Buffer> {
@@ -139,7 +112,6 @@ export class ArchiveReader {
   }
 }
 
-const isSize = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
 const isZero = (bytes: Buffer): boolean => bytes.every((byte) => byte === 0);
 const untilNul = (text: string): string => text.replace(/\0.*/s, '');
 

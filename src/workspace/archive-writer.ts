@@ -14,7 +14,8 @@ import { Header, type HeaderData } from 'tar/header';
 import { Pax } from 'tar/pax';
 import { MeshError } from '../base/errors.ts';
 import type { ArchiveBudget } from './archive-budget.ts';
-import { BLOCK, CHUNK_BYTES, paddingAfter, quoted } from './archive-reader.ts';
+import { CHUNK_BYTES, paddingAfter, quoted } from './archive-reader.ts';
+import { BLOCK } from './archive-sparse.ts';
 
 export async function* tarOf(root: string, budget: ArchiveBudget): AsyncGenerator<Buffer> {
   let pieces: Buffer[] = [];

@@ -2,6 +2,7 @@
 import { createReadStream } from 'node:fs';
 import { open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { PassThrough } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip, createGzip } from 'node:zlib';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
@@ -9,7 +10,17 @@ import type { Limits } from '../config/schema.ts';
 import { ArchiveBudget } from './archive-budget.ts';
 import { ArchiveExtractor } from './archive-extractor.ts';
 import { ArchiveReader, badArchive, CHUNK_BYTES } from './archive-reader.ts';
+import { BLOCK } from './archive-sparse.ts';
 import { tarOf } from './archive-writer.ts';
+
+const MAGIC_AT = 257;
+const GZIP_FIRST_BYTE = 0x1f;
+
+async function isPlainTar(file: string): Promise<boolean> {
+  const handle = await open(file);
+  const { buffer } = await handle.read(Buffer.alloc(BLOCK)).finally(() => handle.close());
+  return buffer.toString('latin1', MAGIC_AT, MAGIC_AT + 5) === 'ustar' && buffer[0] !== GZIP_FIRST_BYTE;
+}
 
 /** `directory` exists and is empty, and is left empty if this fails. */
 export async function unpackArchive(
@@ -20,7 +31,8 @@ export async function unpackArchive(
 ): Promise<void> {
   const budget = new ArchiveBudget(limits, signal);
   const extractor = new ArchiveExtractor(directory, budget);
-  const gunzip = createGunzip({ chunkSize: CHUNK_BYTES });
+  // `git archive` writes a plain tar unless told otherwise.
+  const gunzip = (await isPlainTar(file)) ? new PassThrough() : createGunzip({ chunkSize: CHUNK_BYTES });
   // Not pipeline(): on an error it returns while its last stage may still be writing files.
   const source = createReadStream(file, { signal }).on('error', (error) => gunzip.destroy(error));
   const reader = new ArchiveReader(source.pipe(gunzip)[Symbol.asyncIterator]());
@@ -34,7 +46,9 @@ export async function unpackArchive(
     for (const name of await readdir(directory)) await rm(join(directory, name), { recursive: true });
     signal.throwIfAborted();
     if (errnoOf(error) === 'Z_BUF_ERROR') throw badArchive('it is cut short');
-    throw errnoOf(error)?.startsWith('Z_') ? badArchive(`it is damaged, or is not gzip (${messageOf(error)})`) : error;
+    throw errnoOf(error)?.startsWith('Z_')
+      ? badArchive(`it is damaged, or is neither tar nor tar.gz (${messageOf(error)})`)
+      : error;
   } finally {
     source.destroy();
     gunzip.destroy();

@@ -133,7 +133,7 @@ export async function readJson<T>(path: string, schema: z.ZodType<T>): Promise<T
   }
 }
 
-export const LEFT_BY_A_CRASH = /^scratch-|\.lock$/;
+export const LEFT_BY_A_CRASH = /^scratch-|\.(?:lock|new)$/;
 
 export async function withScratch<T>(parent: string, work: (scratch: string) => Promise<T>): Promise<T> {
   const scratch = mkdtempSync(join(parent, 'scratch-'));

@@ -6,6 +6,8 @@ import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 
 const OLDEST_MINOR = 34;
 const LONGEST_COMPLAINT = 4096;
+const FULL_DISK = /no space left|out of diskspace|quota exceeded|unable to write file/i;
+const OTHER_TROUBLE = /read-only file system|too many open files|not on the PATH|ended by SIG|spawn git/i;
 
 /** With a promise, git starts while its input is still being worked out. */
 export type Input = string | Promise<string> | AsyncIterable<Buffer>;
@@ -73,7 +75,9 @@ export class Git {
         const missing = `git is not on the PATH, or ${this.cwd} is gone. Workspaces need git 2.${OLDEST_MINOR} or later`;
         resolve({ code: null, complaint: errnoOf(error) === 'ENOENT' ? missing : messageOf(error) });
       });
-      child.on('close', (code) => resolve({ code, complaint: complaint.trim() }));
+      child.on('close', (code, signal) =>
+        resolve({ code, complaint: signal ? `ended by ${signal}` : complaint.trim() }),
+      );
     });
     return { child, stdout: child.stdout, ended };
   }
@@ -127,8 +131,12 @@ export async function* splitRecords(chunks: AsyncIterable<Buffer>): AsyncGenerat
 }
 
 export function gitFailure(args: string[], complaint: string): MeshError {
-  return new MeshError('git_failed', `git ${args[0]} failed: ${complaint}`);
+  const advice = FULL_DISK.test(complaint) ? '. Free some disk space, and try again.' : '';
+  return new MeshError('git_failed', `git ${args[0]} failed: ${complaint}${advice}`);
 }
+
+/** Whether an error's message blames this machine, and says nothing against the objects that were being handled. */
+export const isLocalTrouble = (message: string): boolean => FULL_DISK.test(message) || OTHER_TROUBLE.test(message);
 
 /** Resolves with the source's own error, if it had one. */
 async function feed({ child }: Running, input: Input = ''): Promise<{ error: unknown } | undefined> {

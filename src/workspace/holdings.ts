@@ -16,7 +16,7 @@ export interface Sent {
 export async function hold(store: Store, task: string, manifest: Manifest, included: string[]): Promise<void> {
   if (included.length > 0) await replaceFile(store.fileOf(keyOf(task), 'included'), JSON.stringify(included));
   const { input, extra } = holdingsOf(manifest);
-  await store.hold(keyOf(task), () => ({ input, extra: [...extra, manifest.base] }));
+  await store.hold(keyOf(task), () => ({ task, input, extra: [...extra, manifest.base] }));
 }
 
 export async function includedBy(store: Store, { task }: Sent): Promise<string[]> {

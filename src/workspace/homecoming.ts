@@ -3,7 +3,7 @@ import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import type { Change } from './changes.ts';
 import { changesBetween, entriesOf } from './compare.ts';
-import type { Git } from './git.ts';
+import { type Git, isLocalTrouble } from './git.ts';
 import { requireHeld, type Sent } from './holdings.ts';
 import { checkChanges, collideIn, survey } from './inspect.ts';
 import type { Fetch, FileChange, Result } from './manifest.ts';
@@ -15,11 +15,10 @@ import { keyOf, type Store } from './store.ts';
 
 /** `survey` refuses these itself, and can say where they are. */
 const STRICT = '--strict=hasDot=ignore,hasDotdot=ignore,hasDotgit=ignore';
-/** These say nothing against the result. */
-const LOCAL_TROUBLE = /No space left|quota exceeded|Permission denied|Read-only file system|not on the PATH/;
 
 function refusal(complaint: string): MeshError {
-  if (LOCAL_TROUBLE.test(complaint)) return new MeshError('git_failed', `Cannot store the result: ${complaint}`);
+  if (isLocalTrouble(complaint) || complaint.includes('Permission denied'))
+    return new MeshError('git_failed', `Cannot store the result: ${complaint}`);
   return new MeshError('bad_result', `The result was refused, because git finds it unsound: ${complaint}`);
 }
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { changeSchema, reversed } from './changes.ts';
-import { flush, namesIn, readJson, replaceFile, statOf } from './disk.ts';
+import { flush, LEFT_BY_A_CRASH, namesIn, readJson, removeMatching, replaceFile, statOf } from './disk.ts';
 import { conflictError } from './merge.ts';
 import { rewrite, takenSteps } from './rewrite.ts';
 import { keyOf, type Store, type Stores } from './store.ts';
@@ -31,8 +31,10 @@ export class Journal {
     private readonly stores: Stores,
   ) {}
 
+  /** For when the node starts. */
   async unfinishedProjects(): Promise<string[]> {
-    return (await namesIn(this.directory)).filter((name) => !name.includes('.'));
+    await removeMatching(this.directory, LEFT_BY_A_CRASH);
+    return namesIn(this.directory);
   }
 
   async carryOut(project: string, intent: Intent): Promise<void> {

@@ -178,6 +178,16 @@ export class OriginTrees {
     return completed;
   }
 
+  /** For when the node starts. A crash may have come between a snapshot and the commit of its task. */
+  async forgetOrphans(isKnown: (task: string) => boolean): Promise<void> {
+    for (const store of await this.#stores.all()) {
+      // A damaged record is reported to whoever needs it.
+      for (const { key, task, output } of await store.recent().catch(() => [])) {
+        if (task !== undefined && output.length === 0 && !isKnown(task)) await store.forget(key).catch(() => {});
+      }
+    }
+  }
+
   forget(sent: Sent): Promise<void> {
     return this.#trees.run(sent.manifest.project, async () => {
       await this.#journal.settle(sent.manifest.project);

@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { deflate } from 'node:zlib';
 import * as z from 'zod';
+import { errnoOf, MeshError } from '../base/errors.ts';
 import { LEFT_BY_A_CRASH, namesIn, readJson, removeMatching, replaceFile, statOf, textIn } from './disk.ts';
 import { Git, gitMinorVersion } from './git.ts';
 import { type Manifest, objectId, RECENT_TASKS } from './manifest.ts';
@@ -36,6 +37,8 @@ const TASK_FILES = ['tasks', 'included', 'applied'] as const;
 
 const recordSchema = z.object({
   version: z.literal(1),
+  /** Only the origin notes it. */
+  task: z.string().optional(),
   /** What the agent started from. Every object of these commits is here. */
   input: z.array(objectId),
   /** The result, then the agent's own commits. */
@@ -87,6 +90,10 @@ export class Store {
     try {
       await this.#enter();
       return await work();
+    } catch (cause) {
+      if (errnoOf(cause) !== 'ENOSPC' && errnoOf(cause) !== 'EDQUOT') throw cause;
+      const message = `There is no space left for ${this.directory}. Free some disk space, and try again.`;
+      throw new MeshError('git_failed', message, { cause });
     } finally {
       this.#leave();
     }
@@ -196,12 +203,12 @@ export class Store {
     await writeFile(join(this.directory, 'HEAD'), 'ref: refs/heads/none\n');
     await writeFile(join(this.directory, 'config'), repositoryConfig(this.idLength));
     await writeFile(join(this.directory, 'info/attributes'), ATTRIBUTES);
-    await removeMatching(this.directory, LEFT_BY_A_CRASH);
+    for (const folder of ['', ...TASK_FILES]) await removeMatching(join(this.directory, folder), LEFT_BY_A_CRASH);
   }
 
   async #prune(): Promise<void> {
     this.#forgot = false;
-    const keys = (await namesIn(join(this.directory, 'tasks'))).filter((name) => !name.includes('.'));
+    const keys = (await namesIn(join(this.directory, 'tasks'))).filter((name) => !LEFT_BY_A_CRASH.test(name));
     const forgotten = join(this.directory, 'forgotten');
     if ((statOf(forgotten)?.size ?? 0) * KEPT_PER_FORGOTTEN < keys.length) return;
     const held = new Set<string>();
@@ -225,5 +232,10 @@ export class Stores {
     const store = this.#open.get(directory) ?? new Store(directory, idLength);
     this.#open.set(directory, store);
     return store;
+  }
+
+  async all(): Promise<Store[]> {
+    const names = (await namesIn(this.directory)).map((name) => /^([0-9a-f]{32})-(40|64)$/.exec(name));
+    return names.flatMap((found) => (found?.[1] ? [this.of(found[1], Number(found[2]))] : []));
   }
 }

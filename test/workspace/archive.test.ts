@@ -115,6 +115,30 @@ test('an archive from git reads as its tree', async () => {
   assert.deepEqual(treeOf(await unpack(git('archive', '--format=tar.gz', 'HEAD'))), TREE);
 });
 
+const PYTHON = (format) =>
+  `python3 -c "import tarfile; t = tarfile.open('../a', 'w:gz', format=tarfile.${format}); t.add('.'); t.close()"`;
+for (const [tool, commands] of Object.entries({
+  tar: ['tar -cf ../a .', 'tar -Sczf ../a .', 'tar --format=posix -Sczf ../a .'],
+  bsdtar: ['bsdtar -czf ../a .', 'bsdtar -czf - . | cat > ../a'],
+  python3: [PYTHON('PAX_FORMAT'), PYTHON('GNU_FORMAT')],
+})) {
+  test(
+    `what ${tool} packs reads as the directory, with its holes`,
+    async () => {
+      const cwd = join(tempDir(), 'mon café');
+      fs.renameSync(directoryOf(TREE), cwd);
+      const holes = fs.openSync(join(cwd, 'holes'), 'w');
+      for (let part = 1; part < 30; part++) fs.writeSync(holes, `part ${part}`, part * 16_384);
+      fs.closeSync(holes);
+      for (const command of commands) {
+        execFileSync('sh', ['-c', command], { cwd, stdio: 'pipe' });
+        assert.deepEqual(treeOf(await unpack(fs.readFileSync(join(cwd, '../a')))), treeOf(cwd), command);
+      }
+    },
+    { needs: { [tool]: succeeds(tool, '--version') } },
+  );
+}
+
 test('a GNU long name is read whole, even when its short form ends in a slash', async () => {
   const path = `${'d'.repeat(98)}/name`;
   const long = entry({ type: 'NextFileHasLongPath', path: '././@LongLink' }, `${path}\0`);
@@ -156,19 +180,45 @@ test('what is damaged, is no tar.gz, or goes on after its end is refused', async
   const wrongSum = tgz(file('a'));
   wrongSum[wrongSum.length - 6] ^= 1;
   await refused(wrongSum, /damaged/);
-  await refused(Buffer.from('<html>Sign in</html>'), /not gzip/);
+  await refused(Buffer.from('<html>Sign in</html>'), /neither tar nor tar.gz/);
   await refused(gzipSync('text '.repeat(500)), /not a tar/);
   await refused(tgz(entry({ type: 'ExtendedHeader', path: 'pax' }, '99 path=a\n'), file('a')), /extended header/);
   await refused(Buffer.concat([tgz(file('a')), tgz(file('b'))]), /after its end/);
 });
 
-test('a changed byte gives a clear refusal or a tree, and never another error', async () => {
-  const tar = Buffer.concat([file('é/a'), symlink('l', 'é/a'), END]);
-  const property = fc.asyncProperty(fc.nat(tar.length - 1), fc.nat(255), async (at, byte) => {
-    const changed = Buffer.from(tar).fill(byte, at, at + 1);
-    await unpack(gzipSync(changed)).catch((error) => assert.equal(error.code, 'bad_archive'));
-  });
-  await fc.assert(property, { seed: 1, numRuns: 100 });
+test('changed bytes give a clear refusal or a tree, and never another error', async () => {
+  const sparse = pax('22 GNU.sparse.major=1\n25 GNU.sparse.realsize=9\n');
+  const entries = [
+    file('é/a'),
+    symlink('l', 'é/a'),
+    hardLink('h', 'é/a'),
+    sparse,
+    file('s', `${'1\n1\n2\n'.padEnd(512, '\0')}ab`),
+  ];
+  const tar = Buffer.concat([...entries, END]);
+  // Most changes fall on a header's name, numbers or type.
+  const place = fc.tuple(
+    fc.nat(tar.length / 512 - 1),
+    fc.oneof(fc.nat(511), fc.nat(5), fc.integer({ min: 100, max: 160 })),
+  );
+  const byte = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('01257SLKxg./\0')));
+  const property = fc.asyncProperty(
+    fc.array(fc.tuple(place, byte), { minLength: 1, maxLength: 4 }),
+    async (changes) => {
+      const changed = Buffer.from(tar);
+      for (const [[block, at], value] of changes) {
+        const bytes = changed.subarray(block * 512, block * 512 + 512).fill(value, at, at + 1);
+        // With a true checksum, the change gets past the first check.
+        if (!bytes.includes('ustar') || (at >= 148 && at < 156)) continue;
+        const sum = bytes.fill(' ', 148, 156).reduce((total, each) => total + each, 0);
+        bytes.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
+      }
+      await unpack(changed, { workspace_size: 1e6 }).catch((error) =>
+        assert.match(error.code, /^(bad_archive|too_large)$/, error.stack),
+      );
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: Number(process.env.RUNS ?? 100), includeErrorInReport: true });
 });
 
 test('a path or link that leaves the directory is refused by name, with nothing written', async () => {

@@ -194,6 +194,22 @@ test('a manifest that would steer the executor out of its slot is refused', asyn
   }
 });
 
+test('a snapshot whose task was never committed, and drafts, are gone after a restart', async () => {
+  const root = repository({ a: 'a' });
+  const { home, start } = ends();
+  const kept = (await start(root)).sent;
+  write(root, { orphan: 'uncommitted work' });
+  await start(root);
+  const store = join(home, 'sent', `${kept.manifest.project}-40`);
+  write(store, { 'tasks/draft.new': '{', '../journal/draft.new': '{' });
+  const { origin } = ends({ home });
+  await origin.recover();
+  await origin.forgetOrphans((task) => task === kept.task);
+  assert.deepEqual(sh(home, 'find sent -name "*.new"'), '');
+  assert.doesNotMatch(sh(store, 'git cat-file --batch-all-objects --batch'), /uncommitted work/);
+  assert.ok((await buffer(origin.serve(kept, { want: 'objects', have: [] }))).length > 0);
+});
+
 test('a missing or old git is named', () => {
   const [root, bin] = [repository({ a: 'a' }), join(tempDir(), 'bin')];
   mkdirSync(bin);
