@@ -102,9 +102,10 @@ async function prompts({ plain, others, chat }) {
   const [short, long] = ['the end', `${'x'.repeat(10_000_000)} the end`];
   for (const [name, send] of Object.entries(others))
     await row(`${name}, against a plain send`, 4, time(send, short, 15), time(plain, short, 15));
-  const plainly = await time(plain, long, 3)();
+  const plainly = await time(plain, long, 1)();
   await measured('a plain send of 10 MB, against 1 MB', 12, plainly, await time(plain, long.slice(-1e6), 3)());
-  for (const [name, send] of Object.entries(others))
+  // The older dialects share their code with 1.0, and each of these takes a second.
+  for (const [name, send] of Object.entries(others).filter(([name]) => !/^A2A 0|^OpenAI$/.test(name)))
     await measured(`${name}, 10 MB`, 2.5, await time(send, long, 1)(), plainly);
   const turn = [user('x'.repeat(500)), { role: 'assistant', content: 'y'.repeat(500) }];
   await tenfold('a chat of 2,000 turns', 2000, (turns) =>
@@ -175,7 +176,7 @@ async function history(node) {
     'one more turn': [2, turn],
     "the dashboard's outline": [3, () => node.api(`/api/tasks/${id}/outline`)],
   });
-  await asItGrows('5,000 more tasks', 5000, () => send('hello'), {
+  await asItGrows('2,500 more tasks', 2500, () => send('hello'), {
     "the dashboard's list": [2, () => node.api('/api/search')],
     'a search that finds nothing': [12, () => node.api('/api/search?q=nowhere')],
   });

@@ -9,7 +9,7 @@ import type { Task } from '../../tasks/task.ts';
 import { hasArrived } from '../../tasks/turn-order.ts';
 import type { Send } from './dialect.ts';
 import { RpcError } from './errors.ts';
-import { answersIn, promptOf } from './outline.ts';
+import { answersIn, promptOf } from './given-parts.ts';
 import type { PushConfigs } from './push.ts';
 import { type Request, taskNamed, visibleTask } from './request.ts';
 import { checkRecognisable, optional, optionalId, url } from './wire.ts';
