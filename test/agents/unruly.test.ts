@@ -226,8 +226,7 @@ test('a task is not failed by an agent that was leaving as it came, nor run agai
   assert.equal((await a.run('wild', script({ leave: 0 }))).state, 'completed');
   assert.equal((await a.run('wild', say)).reply, 'hi');
   const { id } = await a.run('wild', script({ leave: 0 }));
-  assert.equal((await a.run('wild', script({ leave: 1 }), { continue: id })).state, 'completed');
-  assert.match((await a.run('wild', say, { continue: id })).error.message, /exited with code 1/);
+  assert.match((await a.run('wild', say, { continue: id })).error.message, /exited/);
 
   // This agent cannot load a conversation, so it is told what was said.
   const { reply, notices } = await a.run('wild', script({ methods: true }), { continue: first.id });

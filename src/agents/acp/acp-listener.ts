@@ -52,8 +52,6 @@ const updateSchema = z.discriminatedUnion('sessionUpdate', [
 /** Turns what an agent says and asks during one prompt into events and decisions. */
 export class TurnListener implements Listener {
   readonly calls = new ToolCalls();
-  /** The agent has said or asked something. */
-  heard = false;
   /** What the agent changed in its session by itself. */
   readonly changed: SessionChanges = {};
   /** File calls take turns: two writes to one file would mix, and many reads would fill the node's memory. */
@@ -68,7 +66,7 @@ export class TurnListener implements Listener {
   ) {}
 
   update(raw: unknown): void {
-    this.#hear();
+    this.onActivity();
     const { output, report } = this.turn;
     const update = updateSchema.safeParse(raw).data;
     switch (update?.sessionUpdate) {
@@ -141,14 +139,9 @@ export class TurnListener implements Listener {
     await this.#fileCalls;
   }
 
-  #hear(): void {
-    this.heard = true;
-    this.onActivity();
-  }
-
   /** Judging a request takes a millisecond, so the node does its other work between any two. */
   #waitInLine(): Promise<void> {
-    this.#hear();
+    this.onActivity();
     this.#line = this.#line.then(() => nextTurn());
     return this.#line;
   }

@@ -109,13 +109,14 @@ export function acpStream(
     cancel: () => void stdout.removeAllListeners('data').removeAllListeners('end').resume(),
   });
 
+  // One write for each turn of the event loop, since waking the agent costs more than the message.
   let unsent = '';
   const flush = (): void => {
     if (unsent) stdin.write(unsent);
     unsent = '';
   };
   const send = (message: object): void => {
-    if (!unsent) process.nextTick(flush);
+    if (!unsent) setImmediate(flush);
     unsent += `${JSON.stringify(message)}\n`;
   };
   const writable = new WritableStream<AnyMessage>({

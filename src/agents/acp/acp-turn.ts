@@ -29,8 +29,8 @@ export async function runPrompt(turn: Turn, files: PlacedFile[] = []): Promise<v
   try {
     await attempt.run();
   } catch (error) {
-    // A warm process may be on its way out as a task comes.
-    if (!wasWarm || failureOf(error).code !== 'agent_crashed' || (await attempt.mayHaveWorked())) throw error;
+    // A warm process may be on its way out as a task comes. One that was sent the prompt may have begun on it.
+    if (!wasWarm || failureOf(error).code !== 'agent_crashed' || attempt.prompted) throw error;
     attempt = new Attempt(turn, files);
     await attempt.run();
   } finally {
@@ -43,9 +43,9 @@ export async function runPrompt(turn: Turn, files: PlacedFile[] = []): Promise<v
 class Attempt {
   /** Its session lives on, and will tidy the directory. */
   parked = false;
+  prompted = false;
   readonly #listener: TurnListener;
   #silence: NodeJS.Timeout | undefined;
-  #prompted: AcpProcess | undefined;
 
   constructor(
     private readonly turn: Turn,
@@ -74,18 +74,13 @@ class Attempt {
         session.onClose = site.tidy;
         this.parked = process.alive;
         if (this.parked) sessions.park(session, this.#listener.changed);
-        if (this.#prompted) report.model = session.models.current;
+        if (this.prompted) report.model = session.models.current;
       }
     } finally {
       clearTimeout(this.#silence);
       this.#silence = undefined;
       await this.#listener.close();
     }
-  }
-
-  /** For a process that has ended. One that left of its own accord, without a word, had not taken up the prompt. */
-  async mayHaveWorked(): Promise<boolean> {
-    return this.#prompted !== undefined && (this.#listener.heard || (await this.#prompted.child.exited).code !== 0);
   }
 
   #onSilence(): void {
@@ -108,7 +103,7 @@ class Attempt {
     // Until it has had a prompt, this session must not take the place of the one that holds the conversation.
     task.jot({ session: session.id });
     session.isNew = false;
-    this.#prompted = process;
+    this.prompted = true;
     const ids = task.spec.a2a;
     const prompting = process.request('session/prompt', {
       sessionId: session.id,
