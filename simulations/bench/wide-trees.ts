@@ -21,19 +21,19 @@ const sh = (cwd, command) => execFileSync('sh', ['-ec', command], { cwd, encodin
 const COMMIT = 'git -c core.bigFileThreshold=1 add -A; git commit -qm all';
 const manyFiles = (directories, each) =>
   `for d in $(seq ${directories}); do mkdir d$d; seq $((d * 10000)) $((d * 10000 + ${each * 9 - 1})) | split -a 4 -l 9 - d$d/; done`;
-const HISTORY = `seq 20000 | awk '{ print "commit refs/heads/main\\ncommitter a <a@a> " $1 " +0000\\ndata 0"
+const HISTORY = `seq 10000 | awk '{ print "commit refs/heads/main\\ncommitter a <a@a> " $1 " +0000\\ndata 0"
   if ($1 == 1) print "from refs/heads/main^0"; print "M 644 inline d" $1 % 30 "/f" $1 % 900 "\\ndata <<E\\n" $1 "\\nE" }' |
   git fast-import --quiet; git reset -q --hard`;
 
 /** How each tree is made, and what the agent and meanwhile the user do to it. */
 const SHAPES = {
-  '30,000 small files': { make: `${manyFiles(60, 500)}; ${COMMIT}` },
-  '20 branches, 150 directories deep': {
-    make: `for b in $(seq 20); do (p=b$b; mkdir -p $p$(printf '/dir%.0s' $(seq 150)); while [ -d $p ]; do echo $p > $p/f; p=$p/dir; done); done; ${COMMIT}`,
+  '25,000 small files': { make: `${manyFiles(50, 500)}; ${COMMIT}` },
+  '10 branches, 150 directories deep': {
+    make: `for b in $(seq 10); do (p=b$b; mkdir -p $p$(printf '/dir%.0s' $(seq 150)); while [ -d $p ]; do echo $p > $p/f; p=$p/dir; done); done; ${COMMIT}`,
     agent: "find . -name f -path './b1/*' -exec sed -i s/b/B/ {} +",
   },
-  '3 files of 50 MB': { make: 'for n in 1 2 3; do head -c 50000000 /dev/urandom > $n; done', agent: 'echo more >> 1' },
-  '20,000 commits': { make: HISTORY, agent: 'echo more >> a; git commit -qam more' },
+  '2 files of 50 MB': { make: 'for n in 1 2; do head -c 50000000 /dev/urandom > $n; done', agent: 'echo more >> 1' },
+  '10,000 commits': { make: HISTORY, agent: 'echo more >> a; git commit -qam more' },
   '2,000 new files': { make: 'true', agent: manyFiles(20, 100) },
   '300 files that both sides edit': {
     make: `${manyFiles(3, 100)}; ${COMMIT}`,
@@ -45,7 +45,7 @@ const SHAPES = {
 async function shapes(node) {
   for (const [name, { make, agent = 'echo more >> a', user = 'true' }] of Object.entries(SHAPES)) {
     const { cwd } = makeProject({ a: 'a\n' });
-    sh(cwd, `${make}; sync`);
+    sh(cwd, make);
     let task;
     const run = async (shell) => (task = await node.run('bot', script({ shell }), { workspace: cwd }));
     const ends = (status, step) => async () =>
@@ -75,7 +75,7 @@ async function startFileServer(directory) {
 }
 
 async function archive(node, directory, host) {
-  sh(directory, `mkdir tree plain; cd tree; ${manyFiles(20, 500)}; tar -czf ../in .; sync`);
+  sh(directory, `mkdir tree plain; cd tree; ${manyFiles(20, 500)}; tar -czf ../in .`);
   const message = { messageId: 'm', role: 'ROLE_USER', parts: [{ text: 'hello' }] };
   const urls = { workspace_in_url: `http://${host}/in`, workspace_out_url: `http://${host}/out` };
   const ours = await timeOf(() => node.rpc('SendMessage', { message, ...urls }));

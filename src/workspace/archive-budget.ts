@@ -1,16 +1,13 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { quoted } from './archive-reader.ts';
-
-/** Synchronous file calls are several times faster for small files, so they are used, in slices this long. */
-const SLICE_MS = 5;
+import { pacer } from './disk.ts';
 
 /** What packing or unpacking one archive may use: bytes, files, and time on the event loop. */
 export class ArchiveBudget {
   #bytes = 0;
   #files = 0;
-  #sliceEnds = 0;
+  readonly #pace = pacer();
 
   constructor(
     private readonly limits: Limits,
@@ -26,12 +23,10 @@ export class ArchiveBudget {
     if (this.#files > mostFiles) throw tooLarge(path, `${mostFiles} files (limits.workspace_files)`);
   }
 
-  /** Lets the rest of the node run once this slice is used up. */
+  /** Synchronous file calls are several times faster for small files. This lets the rest of the node run between them. */
   async breathe(): Promise<void> {
-    if (performance.now() < this.#sliceEnds) return;
-    await nextTurn();
+    await this.#pace();
     this.signal?.throwIfAborted();
-    this.#sliceEnds = performance.now() + SLICE_MS;
   }
 }
 

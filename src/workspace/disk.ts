@@ -95,6 +95,16 @@ export async function unlock(target: PathLike, stat: Stats): Promise<void> {
   if (!stat.isSymbolicLink() && (stat.mode & needed) !== needed) await chmod(target, stat.mode | needed);
 }
 
+/** Unlocks the root and each parent of `path`. False if one of them is not a real directory. */
+export async function unlockWay(root: string, path: string): Promise<boolean> {
+  for (const directory of ['', ...parentsOf(path)].map((parent) => onDisk(root, parent))) {
+    const stat = statOf(directory);
+    if (!stat?.isDirectory()) return false;
+    await unlock(directory, stat);
+  }
+  return true;
+}
+
 /** Makes `path` a real directory, at the cost of any file or symlink in the way. */
 export async function forceDirectory(root: string, path: string): Promise<void> {
   for (const directory of parentsOf(`${path}/`)) {

@@ -9,7 +9,7 @@ import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
-import { brokenParent, forceDirectory, readJson, removeAll, replaceFile, unlessAbsent } from './disk.ts';
+import { forceDirectory, readJson, removeAll, replaceFile, unlessAbsent, unlockWay } from './disk.ts';
 import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, isWithin, onDisk, parentOf, parentsOf, textOf } from './paths.ts';
@@ -174,6 +174,6 @@ export async function secretsIn(store: Store, directory: string): Promise<Secret
 /** Returns their paths, as bytes. */
 export async function removeIncluded(tree: string, note: string): Promise<string[]> {
   const paths = ((await readJson(note, pathsSchema)) ?? []).map(bytesOf);
-  for (const path of paths) if (brokenParent(tree, path) === undefined) await removeAll(tree, path);
+  for (const path of paths) if (await unlockWay(tree, path)) await removeAll(tree, path);
   return paths;
 }

@@ -245,8 +245,10 @@ test('edits are collected from directories that the agent locked, or where it le
   const root = repository({ 'dir/a': 'a\n', z: 'z\n' });
   const { run, newSlot } = ends();
   const slot = newSlot();
+  write(root, { 'dir/.env': 'hush' });
   for (const trap of ['chmod 0 dir', 'chmod 0 .', 'mkfifo .gitattributes dir/.gitattributes']) {
-    assert.deepEqual(changed(await run(root, `echo b > dir/a; ${trap}`, { slot })), ['modified dir/a'], trap);
+    const trip = await run(root, `echo b > dir/a; ${trap}`, { slot, include: ['dir/.env'] });
+    assert.deepEqual([changed(trip), existsSync(join(slot.tree, 'dir/.env'))], [['modified dir/a'], false], trap);
   }
 });
 

@@ -7,7 +7,7 @@ import type { Limits } from '../../config/schema.ts';
 import type { Guard } from '../../net/guard.ts';
 import type { TaskSpec } from '../../tasks/spec.ts';
 import type { Task } from '../../tasks/task.ts';
-import { namesIn, removeAll } from '../../workspace/disk.ts';
+import { removeMatching, unlockWay } from '../../workspace/disk.ts';
 import type { Site } from './site.ts';
 import type { HeldSlot } from './slots.ts';
 
@@ -43,7 +43,8 @@ export function archiveSite(
       try {
         const download = await guard.download(in_url, { maxBytes: limits.workspace_size, signal });
         await pipeline(download, createWriteStream(file));
-        for (const name of await namesIn(slot.tree)) await removeAll(slot.tree, name);
+        await unlockWay(slot.tree, '');
+        await removeMatching(slot.tree, /^/);
         await unpackArchive(file, slot.tree, limits, signal);
       } finally {
         await rm(file, { force: true });
