@@ -102,7 +102,7 @@ async function prompts({ plain, others, chat }) {
   const [short, long] = ['the end', `${'x'.repeat(10_000_000)} the end`];
   for (const [name, send] of Object.entries(others))
     await row(`${name}, against a plain send`, 4, time(send, short, 15), time(plain, short, 15));
-  const plainly = await time(plain, long, 1)();
+  const plainly = await time(plain, long, 3)();
   await measured('a plain send of 10 MB, against 1 MB', 12, plainly, await time(plain, long.slice(-1e6), 3)());
   // The older dialects share their code with 1.0, and each of these takes a second.
   for (const [name, send] of Object.entries(others).filter(([name]) => !/^A2A 0|^OpenAI$/.test(name)))
