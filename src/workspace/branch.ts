@@ -8,7 +8,8 @@ import type { Sent } from './holdings.ts';
 import { branchName, type Manifest, type Result } from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
 import { parentsOf, textOf } from './paths.ts';
-import { keyOf, type Store } from './store.ts';
+import { keyOf } from './records.ts';
+import type { Store } from './store.ts';
 
 /** What the last commit lacks, leaving out what only seems changed: submodules, and files outside a sparse checkout. */
 async function uncommitted(store: Store, parent: string, manifest: Manifest, result: Result): Promise<Change[]> {
@@ -47,7 +48,7 @@ export async function writeBranch(store: Store, sent: Sent, result: Result, name
   if (isCurrent || (await git.attempt(['show-ref', '--verify', '--quiet', ref])).code === 0) {
     throw new MeshError('bad_request', `Branch ${name} exists already. Choose another name.`);
   }
-  const commits = (await store.record(keyOf(task)))?.output.slice(1) ?? [];
+  const commits = (await store.records.get(keyOf(task)))?.output.slice(1) ?? [];
   if (commits.length > 0) await git.run([...INDEX_PACK, '--strict'], packOf(store.git, commits, manifest.history));
   const [head] = manifest.history;
   const last = result.tip ?? head;

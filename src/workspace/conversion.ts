@@ -81,20 +81,20 @@ export async function refiltered(
 ): Promise<string | undefined> {
   const moved = new Map<string, string>();
   const stored = new Map<string, Change>();
-  const keyOf = ({ path, to }: Change): string => `${to?.mode} ${to?.id} ${path}`;
+  const versionOf = ({ path, to }: Change): string => `${to?.mode} ${to?.id} ${path}`;
   for (const commit of commits.toReversed()) {
     const written = (await changesBetween(store, since, commit)).filter(({ to }) => to && to.mode !== GITLINK);
     const treatments = await treatmentsOf(git, written);
     const raw = written.filter((_, at) => treatments[at]?.filtered);
     if (raw.length === 0 && moved.size === 0) continue;
-    const fresh = new Map(raw.filter((change) => !stored.has(keyOf(change))).map((each) => [each.path, each]));
+    const fresh = new Map(raw.filter((change) => !stored.has(versionOf(change))).map((each) => [each.path, each]));
     for (const change of await converted(store, git, [...fresh.values()])) {
-      stored.set(keyOf(fresh.get(change.path) ?? change), change);
+      stored.set(versionOf(fresh.get(change.path) ?? change), change);
     }
     const tree = await treeWith(
       store,
       commit,
-      raw.flatMap((change) => stored.get(keyOf(change)) ?? []),
+      raw.flatMap((change) => stored.get(versionOf(change)) ?? []),
       git,
     );
     const text = reworded(await git.run(['cat-file', 'commit', commit]), tree, moved);

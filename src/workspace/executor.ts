@@ -16,8 +16,9 @@ import { INDEX_PACK, packOf } from './pack.ts';
 import { bytesOf, isWithin, named } from './paths.ts';
 import { Queues } from './queues.ts';
 import { capped, checkTotals } from './quota.ts';
+import { holdingsOf, keyOf } from './records.ts';
 import { type Slot, SlotTree } from './slot.ts';
-import { holdingsOf, keyOf, type Store, Stores } from './store.ts';
+import { type Store, Stores } from './store.ts';
 
 export type { Slot };
 
@@ -54,15 +55,15 @@ export class ExecutorTrees {
     const ask = async (request: OriginRequest): Promise<Readable> => fetch(request);
     await this.#transfers.run(store.directory, () =>
       store.use(async () => {
-        if (await store.record(key)) return;
-        const recent = await store.recent();
+        if (await store.records.get(key)) return;
+        const recent = await store.records.recent();
         const holdings = holdingsOf(manifest);
         const held = new Set(recent.flatMap(({ input, output }) => [...input, ...output.slice(0, 1)]));
         if (![...holdings.input, ...holdings.extra].every((id) => held.has(id))) {
           const have = recent.map(({ key, output }) => ({ key, result: output[0] }));
           await store.git.run(INDEX_PACK, capped(await ask({ want: 'objects', have }), limits));
         }
-        await store.hold(key, () => holdings);
+        await store.records.hold(key, () => holdings);
       }),
     );
     const staged = this.#stagedFor(received);
@@ -127,7 +128,7 @@ export class ExecutorTrees {
       const hasCommitted = commits[0] !== manifest.resumed?.[0] || head.dropped !== undefined;
       // A follow-up that takes back the waiting result has changed something too.
       const isNews = commit !== manifest.base || commit !== manifest.snapshot || hasCommitted;
-      if (isNews) await store.hold(key, () => ({ output: [commit, ...commits] }));
+      if (isNews) await store.records.hold(key, () => ({ output: [commit, ...commits] }));
       if (included.length > 0) await removeAgentObjects(slot.tree);
       return isNews ? { version: 1, commit, ...head, ...(hasStash(slot.tree) && { stashed: true }) } : null;
     });
@@ -166,7 +167,7 @@ export class ExecutorTrees {
     const store = this.#storeOf(received);
     async function* answer(): AsyncGenerator<Buffer> {
       parse(executorRequestSchema, request);
-      const record = await store.record(keyOf(received.task));
+      const record = await store.records.get(keyOf(received.task));
       if (record?.output[0] !== result.commit)
         throw new MeshError('not_found', `The result of task ${received.task} is no longer kept.`);
       yield* packOf(store.git, record.output, record.input);

@@ -5,7 +5,8 @@ import { changesBetween } from './compare.ts';
 import { readJson, replaceFile } from './disk.ts';
 import { pathsSchema } from './included.ts';
 import { type Manifest, MOST_RESUMED, type Result } from './manifest.ts';
-import { holdingsOf, keyOf, type Store } from './store.ts';
+import { holdingsOf, keyOf } from './records.ts';
+import type { Store } from './store.ts';
 
 export interface Sent {
   task: string;
@@ -14,18 +15,18 @@ export interface Sent {
 }
 
 export async function hold(store: Store, task: string, manifest: Manifest, included: string[]): Promise<void> {
-  if (included.length > 0) await replaceFile(store.fileOf(keyOf(task), 'included'), JSON.stringify(included));
+  if (included.length > 0) await replaceFile(store.records.fileOf(keyOf(task), 'included'), JSON.stringify(included));
   const { input, extra } = holdingsOf(manifest);
-  await store.hold(keyOf(task), () => ({ task, input, extra: [...extra, manifest.base] }));
+  await store.records.hold(keyOf(task), () => ({ task, input, extra: [...extra, manifest.base] }));
 }
 
 export async function includedBy(store: Store, { task }: Sent): Promise<string[]> {
-  return (await readJson(store.fileOf(keyOf(task), 'included'), pathsSchema)) ?? [];
+  return (await readJson(store.records.fileOf(keyOf(task), 'included'), pathsSchema)) ?? [];
 }
 
 /** Returns the commits of the task's result, if that has come home. */
 export async function requireHeld(store: Store, task: string): Promise<string[]> {
-  const record = await store.record(keyOf(task));
+  const record = await store.records.get(keyOf(task));
   if (!record) throw new MeshError('not_found', `The files of task ${task} are no longer kept. Run it again.`);
   return record.output;
 }
@@ -47,7 +48,7 @@ export async function commitsToResume(
   { task, manifest }: Sent,
   now: Pick<Manifest, 'history' | 'branch' | 'staged'>,
 ): Promise<string[] | undefined> {
-  const commits = (await store.record(keyOf(task)))?.output.slice(1) ?? [];
+  const commits = (await store.records.get(keyOf(task)))?.output.slice(1) ?? [];
   const isAsBefore =
     now.history[0] === manifest.history[0] && now.branch === manifest.branch && now.staged === manifest.staged;
   return isAsBefore && commits.length > 0 && commits.length <= MOST_RESUMED ? commits : undefined;
@@ -62,5 +63,5 @@ export async function keepMerged(store: Store, task: string, steps: Change[], ch
   const files = fresh.map((id) => ({ path: id, from: null, to: { mode: REGULAR, id } }));
   const tree = await treeWith(store, undefined, files);
   const commit = await store.commit(tree);
-  await store.hold(keyOf(task), ({ extra }) => ({ extra: [...extra, commit] }));
+  await store.records.hold(keyOf(task), ({ extra }) => ({ extra: [...extra, commit] }));
 }

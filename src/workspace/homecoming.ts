@@ -11,7 +11,8 @@ import { commitsSince, INDEX_PACK, withBoundary } from './pack.ts';
 import { textOf } from './paths.ts';
 import { together } from './queues.ts';
 import { capped, checkTotals, type Totals } from './quota.ts';
-import { keyOf, type Store } from './store.ts';
+import { keyOf } from './records.ts';
+import type { Store } from './store.ts';
 
 /** `survey` refuses these itself, and can say where they are. */
 const STRICT = '--strict=hasDot=ignore,hasDotdot=ignore,hasDotgit=ignore';
@@ -88,6 +89,6 @@ export async function receiveResult(
   });
   const listed = await counted(store.git, base, result.commit, checked);
   const output = [result.commit, ...(await commits)];
-  await store.hold(keyOf(task), () => ({ output }));
+  await store.records.hold(keyOf(task), () => ({ output }));
   return listed;
 }

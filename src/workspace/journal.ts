@@ -6,8 +6,9 @@ import { MeshError, messageOf } from '../base/errors.ts';
 import { changeSchema, reversed } from './changes.ts';
 import { flush, LEFT_BY_A_CRASH, namesIn, readJson, removeMatching, replaceFile, statOf } from './disk.ts';
 import { conflictError } from './merge.ts';
+import { keyOf } from './records.ts';
 import { rewrite, takenSteps } from './rewrite.ts';
-import { keyOf, type Store, type Stores } from './store.ts';
+import type { Store, Stores } from './store.ts';
 
 const appliedSchema = z.object({ version: z.literal(1), steps: z.array(changeSchema), conflicts: z.array(z.string()) });
 const intentSchema = appliedSchema.extend({
@@ -21,7 +22,7 @@ export type Intent = z.output<typeof intentSchema>;
 
 /** What applying the task did to the tree; undefined if it is not applied. */
 export function appliedBy(store: Store, task: string): Promise<z.output<typeof appliedSchema> | undefined> {
-  return readJson(store.fileOf(keyOf(task), 'applied'), appliedSchema);
+  return readJson(store.records.fileOf(keyOf(task), 'applied'), appliedSchema);
 }
 
 /** The caller allows one operation at a time for each project. */
@@ -70,7 +71,7 @@ export class Journal {
           { cause },
         ),
     );
-    const record = store.fileOf(keyOf(task), 'applied');
+    const record = store.records.fileOf(keyOf(task), 'applied');
     if (failure) await rewrite(target, reversed(await takenSteps(target, left)), 'back');
     else if (operation === 'apply') await replaceFile(record, JSON.stringify({ version: 1, steps, conflicts }));
     else await rm(record, { force: true });

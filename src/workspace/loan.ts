@@ -3,8 +3,9 @@ import type { Limits } from '../config/schema.ts';
 import type { Secrets } from './included.ts';
 import type { Manifest } from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
+import { holdingsOf } from './records.ts';
 import { type Slot, SlotTree } from './slot.ts';
-import { holdingsOf, type Store } from './store.ts';
+import type { Store } from './store.ts';
 
 /** A slot's files as they are now. `objects` holds them only while the loan lasts. */
 export interface Loan {
@@ -28,7 +29,7 @@ export async function loanOf(
 }
 
 export async function copyLoan(store: Store, { manifest, objects }: Loan): Promise<void> {
-  const held = (await store.recent()).flatMap(({ input }) => input);
+  const held = (await store.records.recent()).flatMap(({ input }) => input);
   const { input, extra } = holdingsOf(manifest);
   const pack = packOf(store.git.borrowing(objects), [...input, ...extra], held, manifest.partial);
   await store.git.run(INDEX_PACK, pack);

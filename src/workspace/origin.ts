@@ -23,9 +23,10 @@ import {
 import { packOf } from './pack.ts';
 import { Queues, together } from './queues.ts';
 import { checkTotals } from './quota.ts';
+import { holdingsOf, keyOf } from './records.ts';
 import { capture, importHistory } from './snapshot.ts';
 import { storeStaged } from './staged.ts';
-import { holdingsOf, keyOf, type Store, Stores } from './store.ts';
+import { type Store, Stores } from './store.ts';
 import { locateTree, realPathOf, type Tree } from './tree.ts';
 import { factsOf } from './user-repository.ts';
 
@@ -125,7 +126,7 @@ export class OriginTrees {
       if (asked.want === 'included') return yield* archiveOf(sent.root, await includedBy(store, sent));
       const held: string[] = [];
       for (const { key, result } of asked.have) {
-        const { input = [], output = [] } = (await store.record(key)) ?? {};
+        const { input = [], output = [] } = (await store.records.get(key)) ?? {};
         held.push(...input, ...output.slice(0, 1).filter((id) => id === result));
       }
       yield* packOf(store.git, [...holdings.input, ...holdings.extra], held, sent.manifest.partial);
@@ -182,7 +183,7 @@ export class OriginTrees {
   async forgetOrphans(isKnown: (task: string) => boolean): Promise<void> {
     for (const store of await this.#stores.all()) {
       // A damaged record is reported to whoever needs it.
-      for (const { key, task, output } of await store.recent().catch(() => [])) {
+      for (const { key, task, output } of await store.records.recent().catch(() => [])) {
         if (task !== undefined && output.length === 0 && !isKnown(task)) await store.forget(key).catch(() => {});
       }
     }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { type ErrorCode, MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { pacer, statOf, unlock } from './disk.ts';
-import { type Git, gitFailure, gitMinorVersion } from './git.ts';
+import { type Git, gitFailure, gitMinorVersion, type Input } from './git.ts';
 import { hidesEdit, postdate, unsettledSince } from './index-date.ts';
 import { IndexListing, Spool } from './listing.ts';
 import { isIncompressible } from './local-file.ts';
@@ -18,6 +18,8 @@ import { Touched } from './touched.ts';
 const BULK_FILES = 200;
 /** Older versions would write a pack for each file. */
 const BULK_SINCE_MINOR = 38;
+/** Git looks through all that it has put in a pack before it adds to it, so the time grows with the square. */
+const FILES_A_PACK = 16_384;
 const LARGE_FILE = 8 << 20;
 
 export interface ScanOptions {
@@ -97,7 +99,7 @@ export class Scan {
     // These go first: git dies on an entry that is now a directory, a FIFO or beyond a symlink.
     if (this.#gone.count > 0) {
       await this.restart();
-      await this.#update(this.git, ['--force-remove'], this.#gone);
+      await this.#update(this.git, ['--force-remove'], this.#gone.bytes());
     }
     for await (const paths of (await this.#touched?.batches()) ?? []) {
       for (const path of paths) this.#changed.add(path);
@@ -118,9 +120,9 @@ export class Scan {
   }
 
   /** Returns git's complaints. */
-  async #update(git: Git, flags: string[], paths: Spool): Promise<string> {
+  async #update(git: Git, flags: string[], paths: Input): Promise<string> {
     const command = ['update-index', '-z', ...flags, '--stdin'];
-    const { code, complaint } = await git.attempt(command, paths.bytes());
+    const { code, complaint } = await git.attempt(command, paths);
     if (code !== 0) throw gitFailure(command, complaint);
     // A slot stands still during its scan, and the index that git has just written is then thrown away.
     if (this.options.isSlot && statOf(this.index)?.nlink === 1) postdate(this.index, Date.now());
@@ -129,7 +131,8 @@ export class Scan {
 
   async #store(): Promise<void> {
     const { root, scratch, limits, isSlot, withholds } = this.options;
-    const [wanted, pace] = [new Spool(join(scratch, 'wanted')), pacer()];
+    const packs: Spool[] = [];
+    const pace = pacer();
     let bytes = 0;
     let dense = 0;
     for await (const paths of this.#changed.batches()) {
@@ -139,7 +142,9 @@ export class Scan {
         bytes += stat?.size ?? 0;
         if (isSlot && stat && !(stat.mode & 0o400)) await unlock(file, stat);
         if (stat?.isFile() && (await withholds?.(path, stat.size))) continue;
-        wanted.add(path);
+        if ((packs.at(-1)?.count ?? FILES_A_PACK) === FILES_A_PACK)
+          packs.push(new Spool(join(scratch, `pack-${packs.length}`)));
+        packs.at(-1)?.add(path);
         if (stat?.isFile() && stat.size > LARGE_FILE && (await isIncompressible(file, stat.size))) dense += stat.size;
       }
       checkTotals({ files: 0, bytes }, limits);
@@ -150,7 +155,9 @@ export class Scan {
     const isBulk = await this.#isBulk();
     // Deflating video or a model's weights gains nothing, and is most of the cost of sending them.
     const git = this.git.with({}, ...(isBulk ? [how] : []), ...(dense > bytes * 0.9 ? ['core.compression=0'] : []));
-    const complaint = await this.#update(git, ['--add', '--remove', '--replace'], wanted);
+    let complaint = '';
+    for (const paths of packs)
+      complaint += `${await this.#update(git, ['--add', '--remove', '--replace'], paths.bytes())}\n`;
     const skipped = [...complaint.matchAll(/^Ignoring path (.*)$/gm)].map(([, path = '']) => bytesOf(path));
     if (skipped.length > 0) {
       const refusal: ErrorCode = isSlot ? 'bad_result' : 'bad_workspace';

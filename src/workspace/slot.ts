@@ -3,7 +3,7 @@ import { rmSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { MeshError } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
-import { type Change, GITLINK, reversed, treeEntry, treeWith } from './changes.ts';
+import { type Change, GITLINK, indexChanges, reversed, treeEntry, treeWith } from './changes.ts';
 import { LEFT_BY_A_CRASH, pacer, removeAll, removeMatching, statInside, statOf, unlock, withScratch } from './disk.ts';
 import type { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
@@ -113,7 +113,9 @@ export class SlotTree {
         this.#walk({ file: (path) => scan.add(path), ignored }, { onRemoval: () => scan.restart() }),
       );
       const covered = await this.covered(snapshot);
-      return covered.length === 0 ? tree : treeWith(store, tree, reversed(covered));
+      if (covered.length === 0) return tree;
+      await indexChanges(scan.git, reversed(covered));
+      return scan.git.line(['write-tree']);
     });
   }
 

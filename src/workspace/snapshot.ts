@@ -23,7 +23,7 @@ import { type Scope, type Visitor, walk } from './walk.ts';
 
 /** Copies recent commits in. Hashing then finds most files stored already, and the user's `gc` cannot hurt a task. */
 export async function importHistory(store: Store, { common }: Tree, { history, partial }: Facts): Promise<void> {
-  const recent = await store.recent();
+  const recent = await store.records.recent();
   const held = recent.flatMap((record) => record.input);
   const wanted = history.filter((id) => !held.includes(id) && !recent.some((record) => record.extra.includes(id)));
   if (!common || wanted.length === 0) return;

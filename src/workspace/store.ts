@@ -1,21 +1,16 @@
-// One project's objects, in a bare repository of the node's. It has no refs: a record for each task names the commits
-// that the task holds, and each commit stands alone, as if its parents did not exist.
+// One project's objects, in a bare repository of the node's. Each commit stands alone, as if its parents did not exist.
 import { createHash, randomUUID } from 'node:crypto';
-import { appendFile, mkdir, rename, rm, writeFile } from 'node:fs/promises';
+import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { deflate } from 'node:zlib';
-import * as z from 'zod';
 import { errnoOf, MeshError } from '../base/errors.ts';
-import { LEFT_BY_A_CRASH, namesIn, readJson, removeMatching, replaceFile, statOf, textIn } from './disk.ts';
+import { LEFT_BY_A_CRASH, namesIn, removeMatching, statOf } from './disk.ts';
 import { Git, gitMinorVersion } from './git.ts';
-import { type Manifest, objectId, RECENT_TASKS } from './manifest.ts';
 import { ObjectReader } from './object-reader.ts';
-import { Queues } from './queues.ts';
+import { Records } from './records.ts';
 import { prune, tidyPacks } from './upkeep.ts';
 
-/** Pruning copies all that is kept, so it waits until one task is forgotten for every four that remain. */
-const KEPT_PER_FORGOTTEN = 4;
 /** Files go in and out byte for byte, whatever the tree's own attributes say. */
 const ATTRIBUTES = '* -text -eol -crlf -ident -filter -working-tree-encoding !merge !diff\n';
 const SETTINGS = [
@@ -33,33 +28,6 @@ const SETTINGS = [
   'gc.auto=0',
 ];
 
-const TASK_FILES = ['tasks', 'included', 'applied'] as const;
-
-const recordSchema = z.object({
-  version: z.literal(1),
-  /** Only the origin notes it. */
-  task: z.string().optional(),
-  /** What the agent started from. Every object of these commits is here. */
-  input: z.array(objectId),
-  /** The result, then the agent's own commits. */
-  output: z.array(objectId),
-  /** Kept too, though a peer cannot be assumed to have all of them. */
-  extra: z.array(objectId),
-});
-export type TaskRecord = z.output<typeof recordSchema>;
-
-/** A name that is safe in a path, whatever its parts hold. */
-export const keyOf = (...parts: string[]): string =>
-  createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
-
-export function holdingsOf(manifest: Manifest): Pick<TaskRecord, 'input' | 'extra'> {
-  const { snapshot, staged, history, resumed = [], partial } = manifest;
-  const commits = [...resumed, ...history];
-  return partial
-    ? { input: [snapshot], extra: commits }
-    : { input: [snapshot, ...(staged ? [staged] : []), ...commits], extra: [] };
-}
-
 export function repositoryConfig(idLength: number): string {
   return idLength === 64
     ? '[core]\n\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n'
@@ -68,9 +36,9 @@ export function repositoryConfig(idLength: number): string {
 
 export class Store {
   readonly objects: string;
+  readonly records: Records;
   git: Git;
   reader: ObjectReader;
-  readonly #writes = new Queues();
   #users = 0;
   #ready: Promise<void> | undefined;
   #upkeep: Promise<void> = Promise.resolve();
@@ -81,6 +49,7 @@ export class Store {
     readonly idLength: number,
   ) {
     this.objects = join(directory, 'objects');
+    this.records = new Records(directory);
     this.git = Git.ours(directory);
     this.reader = new ObjectReader(this.git);
   }
@@ -135,43 +104,12 @@ export class Store {
     return id;
   }
 
-  fileOf(key: string, kind: (typeof TASK_FILES)[number]): string {
-    return join(this.directory, kind, key);
-  }
-
-  record(key: string): Promise<TaskRecord | undefined> {
-    return readJson(this.fileOf(key, 'tasks'), recordSchema);
-  }
-
-  hold(key: string, change: (record: TaskRecord) => Partial<TaskRecord>): Promise<void> {
-    return this.#writes.run('', async () => {
-      const before = await this.record(key);
-      const record = before ?? { version: 1, input: [], output: [], extra: [] };
-      await replaceFile(this.fileOf(key, 'tasks'), JSON.stringify({ ...record, ...change(record) }));
-      if (before) return;
-      // Only a hint, so it need not outlive a crash.
-      await writeFile(join(this.directory, 'recent'), [key, ...this.#recentKeys()].slice(0, RECENT_TASKS).join(' '));
-    });
-  }
-
-  /** The latest tasks, whose objects are the likeliest to be needed again. */
-  async recent(): Promise<(TaskRecord & { key: string })[]> {
-    const keys = this.#recentKeys();
-    const records = await Promise.all(keys.map((key) => this.record(key)));
-    return keys.flatMap((key, at) => (records[at] ? [{ ...records[at], key }] : []));
-  }
-
   async forget(key: string): Promise<void> {
     await this.use(async () => {
-      for (const kind of TASK_FILES) await rm(this.fileOf(key, kind), { force: true });
-      await appendFile(join(this.directory, 'forgotten'), '.');
+      await this.records.remove(key);
       this.#forgot = true;
     });
     await this.#upkeep;
-  }
-
-  #recentKeys(): string[] {
-    return textIn(join(this.directory, 'recent'))?.match(/[0-9a-f]{32}/g) ?? [];
   }
 
   async #enter(): Promise<void> {
@@ -197,27 +135,19 @@ export class Store {
     const syncing = (await gitMinorVersion()) >= 36 ? 'core.fsync=loose-object' : 'core.fsyncObjectFiles=true';
     this.git = Git.ours(this.directory).with({}, ...SETTINGS, syncing);
     this.reader = new ObjectReader(this.git);
-    for (const folder of ['objects/pack', 'refs', 'info', ...TASK_FILES]) {
+    for (const folder of ['objects/pack', 'refs', 'info']) {
       await mkdir(join(this.directory, folder), { recursive: true, mode: 0o700 });
     }
     await writeFile(join(this.directory, 'HEAD'), 'ref: refs/heads/none\n');
     await writeFile(join(this.directory, 'config'), repositoryConfig(this.idLength));
     await writeFile(join(this.directory, 'info/attributes'), ATTRIBUTES);
-    for (const folder of ['', ...TASK_FILES]) await removeMatching(join(this.directory, folder), LEFT_BY_A_CRASH);
+    await removeMatching(this.directory, LEFT_BY_A_CRASH);
+    await this.records.open();
   }
 
   async #prune(): Promise<void> {
     this.#forgot = false;
-    const keys = (await namesIn(join(this.directory, 'tasks'))).filter((name) => !LEFT_BY_A_CRASH.test(name));
-    const forgotten = join(this.directory, 'forgotten');
-    if ((statOf(forgotten)?.size ?? 0) * KEPT_PER_FORGOTTEN < keys.length) return;
-    const held = new Set<string>();
-    for (const key of keys) {
-      const record = await this.record(key);
-      for (const id of record ? [...record.input, ...record.output, ...record.extra] : []) held.add(id);
-    }
-    await prune(this, [...held]);
-    await rm(forgotten, { force: true });
+    await this.records.pruneIfDue((held) => prune(this, held));
   }
 }
 
