@@ -243,6 +243,7 @@ test('a session is resumed where it cannot be loaded, and a mode that the agent 
       .slice(1)
       .map(({ method, params }) => [method.replace('session/', ''), params.modeId].join(' ').trim());
   assert.deepEqual(await sent({ leave: 0 }), ['new', 'prompt', 'set_mode careful', 'prompt']);
+  assert.equal((await a.run('resuming', script(), { continue: id })).error.code, 'agent_crashed');
   assert.deepEqual(await sent(), ['resume', 'prompt']);
 });
 
