@@ -9,7 +9,7 @@ const PATIENCE_MS = 10_000;
 const WHY = '`a2a-mesh logs` or `a2a-mesh doctor` may say why';
 
 export const cutOff = (): MeshError =>
-  new MeshError('node_down', `The node stopped before it had answered, and may have done what was asked. ${WHY}.`);
+  new MeshError('node_down', `The node's answer broke off, and it may have done what was asked. ${WHY}.`);
 
 const frozen = ({ pid }: Contact): MeshError =>
   new MeshError(

@@ -4,13 +4,15 @@ import { MeshError } from '../base/errors.ts';
 import type { Update } from '../doors/operator/task-routes.ts';
 import { isFinal } from '../tasks/progress.ts';
 import type { TaskView } from '../tasks/view.ts';
-import { type Client, taskPath } from './client.ts';
+import { type Client, cutOff, taskPath } from './client.ts';
 import { linesOf } from './lines.ts';
 import { addressOf } from './report.ts';
 import { shortId } from './terminal.ts';
 
 // Long enough for a restart of the node.
 const WAIT_FOR_NODE_MS = 15_000;
+// A node that is up but cannot read the task breaks off every time.
+const MOST_BREAKS_IN_A_ROW = 10;
 
 async function* readUpdates(client: Client, id: string, after: number, signal?: AbortSignal): AsyncGenerator<Update> {
   const response = await client.open(`${taskPath(id, '/events')}?after=${after}`);
@@ -35,13 +37,13 @@ export async function* updatesOf(
   tell: (text: string) => void,
   signal?: AbortSignal,
 ): AsyncGenerator<Update> {
-  let [task, seen] = [first, 0];
+  let [task, seen, breaks] = [first, 0, 0];
   for (;;) {
     let finished = false;
     try {
       for await (const update of readUpdates(client, task.id, seen, signal)) {
         if (update.task.node !== task.node) tell(`Moved to ${addressOf(update.task)}.`);
-        [task, seen] = [update.task, seen + update.events.length];
+        [task, seen, breaks] = [update.task, seen + update.events.length, 0];
         yield update;
       }
       finished = isFinal(task.state);
@@ -50,7 +52,8 @@ export async function* updatesOf(
     }
     if (signal?.aborted) return;
     if (!finished) {
-      tell("Waiting for this machine's node to come back.");
+      if (++breaks > MOST_BREAKS_IN_A_ROW) throw cutOff();
+      if (breaks === 1) tell("Waiting for this machine's node to come back.");
       await awaitNode(client, task);
     } else if (task.superseded_by) {
       const lost = task.node;

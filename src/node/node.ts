@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { advertisementOf } from '../agents/local-runner.ts';
-import { Health } from '../base/health.ts';
+import { Health, warning } from '../base/health.ts';
 import { createLog } from '../base/log.ts';
 import { newToken, Secrets } from '../base/secrets.ts';
 import { type Contact, type Home, SOCKET_NAME } from '../config/home.ts';
@@ -62,13 +62,16 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     options.echo?.(line);
   };
   const log = createLog(secrets, write, server.log_level);
-  const database = new Database(join(home, 'tasks.db'), (error) => {
+  const health = new Health(log);
+  const die = (error: Error): never => {
     log.fatal(error.message);
     process.exit(1);
-  });
+  };
+  const database = new Database(join(home, 'tasks.db'), die, ({ message }) =>
+    health.report(warning('damaged:tasks.db', message)),
+  );
   // A detached node has no terminal, so this is the only trace that a crash leaves.
   process.on('uncaughtExceptionMonitor', (err) => log.fatal({ err }, 'the node crashed'));
-  const health = new Health(log);
   const reloader = new Reloader({ home, source, config, secrets, health, log });
   const operatorToken = (): string => reloader.operatorToken;
   const contact: Contact = { version: 1, pid: process.pid, credential: newToken() };

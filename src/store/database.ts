@@ -32,10 +32,14 @@ export class Database {
   #syncing: Promise<void> = Promise.resolve();
   #next: Promise<void> | undefined;
 
-  /** `onFailure` must end the process: memory is then ahead of the disk, and only a restart makes them agree. */
+  /**
+   * `onFailure` must end the process: memory is then ahead of the disk, and only a restart makes them agree.
+   * `onDamage` hears of each damaged page that a read meets. Other tasks can still be read.
+   */
   constructor(
     private readonly path: string,
     private readonly onFailure: (error: MeshError) => never,
+    private readonly onDamage?: (error: MeshError) => void,
   ) {
     try {
       this.#sqlite = new Sqlite(path, { timeout: LOCK_WAIT_MS });
@@ -123,10 +127,13 @@ export class Database {
     if (code === 'SQLITE_BUSY') {
       return new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
     }
-    const next = /^SQLITE_(CORRUPT|NOTADB)/.test(code)
+    const isDamage = /^SQLITE_(CORRUPT|NOTADB)/.test(code);
+    const next = isDamage
       ? 'Restore it from a backup, or move it and its -wal file away to start with no tasks'
       : "Check the disk's free space and the file's permissions, then start the node";
-    return new MeshError('damaged_state', `Cannot use ${this.path}: ${messageOf(error)}. ${next}.`);
+    const explained = new MeshError('damaged_state', `Cannot use ${this.path}: ${messageOf(error)}. ${next}.`);
+    if (isDamage) this.onDamage?.(explained);
+    return explained;
   }
 
   #prepared(sql: string): Sqlite.Statement<unknown[]> {

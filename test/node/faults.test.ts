@@ -76,6 +76,7 @@ test('`logs` reads across a rotation and past half an entry', async () => {
 
 test('a damaged or newer file is reported, and left as it is', async () => {
   const node = await startNode('a', { agents });
+  const long = await node.run('bot', script({ say: 'long reply ', times: 20_000 }));
   await node.run('bot', 'precious');
   await node.kill('SIGTERM');
   defer(() => node.cli(['down']));
@@ -95,7 +96,15 @@ test('a damaged or newer file is reported, and left as it is', async () => {
     assert.match(error.message, message);
     writeFileSync(path, whole);
   }
+
+  // Damage deep inside shows only when it is read, and costs only the task that it touches.
+  const [path, page] = [join(node.home, 'tasks.db'), 4096];
+  const bytes = readFileSync(path);
+  const start = Math.floor(bytes.indexOf('long reply '.repeat(360)) / page) * page;
+  writeFileSync(path, bytes.fill(0xff, start, start + page));
   await node.start();
+  assert.equal((await node.cli(['attach', long.id])).code, 1);
+  assert.ok((await node.api('/api/status')).problems.some(({ message }) => /tasks\.db.*Restore it/.test(message)));
   assert.equal((await node.finished('last')).reply, 'echo: precious');
 });
 
@@ -115,10 +124,7 @@ test(
       mesh up --detach; mesh tasks`;
     const env = { ...node.env, DISK: tempDir(), NODE: process.execPath, PROGRAM };
     const { stdout } = await launch([...OWN_MOUNTS, 'sh', '-c', steps], { env, cwd: node.userHome }).done;
-    assert.match(
-      stdout,
-      /echo: first.*node stopped before it had answered.*disk is full.*only 0 MiB free.*completed +first/s,
-    );
+    assert.match(stdout, /echo: first.*answer broke off.*disk is full.*only 0 MiB free.*completed +first/s);
   },
   { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
 );
