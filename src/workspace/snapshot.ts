@@ -51,6 +51,8 @@ export function capture(
   imported?: Promise<unknown>,
 ): Promise<Capture> {
   return withScratch(store.directory, async (scratch) => {
+    // This comes first: the scan's git has many threads, which would hold it up, and the walk with it.
+    const users = kind === 'plain' ? undefined : await scopeOf(Git.users(root), '', join(scratch, 'tracked'));
     const index = join(store.directory, 'index');
     const scan = new Scan({ store, root, index, scratch, limits, isSlot: false });
     const secrets: string[] = [];
@@ -82,10 +84,7 @@ export function capture(
     };
     const { tree, ...totals } = await scan
       .run(async () => {
-        const scope =
-          kind === 'plain'
-            ? { prefix: '', tracked: new PathListing(), rules: new IgnoreRules(scan.git) }
-            : await scopeOf(Git.users(root), '', join(scratch, 'tracked'));
+        const scope = users ?? { prefix: '', tracked: new PathListing(), rules: new IgnoreRules(scan.git) };
         await walk(root, scope, visitor);
         await imported;
       })
