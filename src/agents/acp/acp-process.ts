@@ -152,7 +152,10 @@ export class AcpProcess {
     const { name } = this.agent;
     const { exited, stderr } = this.child;
     const gone = Promise.all([exited, finished(stderr).catch(() => undefined)]);
-    const ended = reason instanceof MeshError ? undefined : await Promise.race([gone, pause(EXIT_GRACE_MS)]);
+    const ended =
+      reason instanceof MeshError
+        ? undefined
+        : await Promise.race([gone, pause(EXIT_GRACE_MS, undefined, { ref: false })]);
     await this.child.kill();
     if (reason instanceof MeshError) return reason;
     const how = ended ? describeExit(name, ended[0], this.printed) : `${name} closed its output, so it was stopped.`;
