@@ -6,6 +6,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { until } from '../../test/support/suite.ts';
 
 const MIB = 2 ** 20;
+const LOOKS = 6;
 /** What is only meant to exist while some work is under way. */
 const TEMPORARY = /^(scratch\/[^/]+|kept)\/.|(^|\/)(scratch-|trial-|pipes-|tmp_|\.a2a-mesh-)|\.(lock|new|tmp)$/;
 /** Where the scripted agent keeps its conversations. They are the agent's, and so not the node's to remove. */
@@ -57,8 +58,18 @@ export async function comesToRest(machine, seconds, more = async () => []) {
   }
 }
 
-/** For a machine that was started with the probe. */
+/** Which slot is the one that stays is chance, and what it holds is checked as litter. */
+export const filesOf = ({ home }) =>
+  pathsIn(home).filter((path) => !path.startsWith('slots/') && !AGENTS_OWN.test(path));
+
+/** For a machine that was started with the probe. Each figure is the least of several, as a node is never quite still. */
 export async function censusOf(machine) {
+  const looks = [];
+  while (looks.length < LOOKS) looks.push(await pause(700).then(() => lookAt(machine)));
+  return Object.fromEntries(Object.keys(looks[0]).map((what) => [what, Math.min(...looks.map((look) => look[what]))]));
+}
+
+async function lookAt(machine) {
   const { PROBE } = machine.env;
   rmSync(PROBE, { force: true });
   process.kill(machine.pid, 'SIGUSR2');
@@ -71,8 +82,7 @@ export async function censusOf(machine) {
     'resident MiB': rss / MIB,
     descriptors: readdirSync(`/proc/${machine.pid}/fd`).length,
     'timers and sockets': handles,
-    // Which slot is the one that stays is chance, and what it holds is checked as litter.
-    files: pathsIn(machine.home).filter((path) => !path.startsWith('slots/') && !AGENTS_OWN.test(path)).length,
+    files: filesOf(machine).length,
     slots: readdirSync(join(machine.home, 'slots')).length,
   };
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { AGENT, scripted } from '../../test/support/nodes.ts';
 import { makeProject } from '../../test/support/project.ts';
-import { censusOf, comesToRest, processesOf } from '../kit/census.ts';
+import { censusOf, comesToRest, filesOf, processesOf } from '../kit/census.ts';
 import { Job, PLAIN_JOBS, TREE_JOBS } from '../kit/jobs.ts';
 import { allLinked } from '../kit/machine.ts';
 
@@ -81,13 +81,17 @@ class Soak {
     return job({ world: this.world, newJob, app: this.apps.get(origin) });
   }
 
-  /** Has every origin's tree reach every executor once, which makes the stores that they keep for good. */
+  /** Has each agent work for each origin, with its tree and without, which makes the stores and homes that stay. */
   async acquaint() {
-    const { machines } = this.world;
-    const visit = async (origin) => {
-      for (const executor of machines) await this.run(TREE_JOBS.editAndFollowUp, origin, executor);
+    const meet = async ({ newJob, app }) => {
+      for (const workspace of [app.cwd, undefined]) {
+        const [sh, bot] = [newJob(), newJob()];
+        await Promise.all([sh.submit(sh.sh('true'), { workspace }), bot.submit(bot.bot(), { workspace })]);
+        for (const job of [sh, bot]) await job.ends('completed', '');
+      }
     };
-    await Promise.all(machines.map(visit));
+    const { machines } = this.world;
+    for (const origin of machines) await Promise.all(machines.map((executor) => this.run(meet, origin, executor)));
   }
 
   /** Each node has one person at work on its tree and one without, beside one source of faults. */
@@ -114,8 +118,6 @@ class Soak {
     await allLinked(machines);
     const tasksOn = async (node) => (await node.api('/api/tasks')).map(({ state, title }) => `${state} task ${title}`);
     await Promise.all(machines.map((node) => comesToRest(node, 120, () => tasksOn(node))));
-    // The sweep that forgot the last task goes on to collect slots.
-    await pause(3000);
     return Promise.all(machines.map(censusOf));
   }
 }
@@ -131,6 +133,7 @@ async function soak(world) {
   await run.acquaint();
   await run.work(world.minutes * WARM_UP);
   const before = await run.rest();
+  const known = nodes.map((node) => new Set(filesOf(node)));
   await run.work(world.minutes * (1 - WARM_UP));
   const after = await run.rest();
 
@@ -153,6 +156,8 @@ async function soak(world) {
       return `${what} ${+first.toFixed(1)} -> ${+last.toFixed(1)}`;
     });
     world.note(`${name}: ${figures.join(', ')}`);
+    const added = filesOf(nodes[index]).filter((path) => !known[index].has(path));
+    if (added.length > 0) world.note(`  new: ${added.slice(0, 10).join(' ')}`);
   }
   assert.deepEqual(
     jobs.filter(({ starts }) => starts.count() > 1).map(({ id }) => id),
