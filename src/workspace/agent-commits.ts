@@ -1,16 +1,18 @@
 // What the agent did in its .git, which is only ever read as plain files.
-import { copyFile, mkdir, readFile } from 'node:fs/promises';
+import { linkSync, mkdirSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { rawChanges } from './changes.ts';
-import { namesIn, removeAll, statInside, statOf, withScratch } from './disk.ts';
+import { namesIn, pacer, removeAll, statInside, statOf, withScratch } from './disk.ts';
 import { type Git, isLocalTrouble } from './git.ts';
 import type { Secrets } from './included.ts';
 import { branchName, LONGEST_REASON, type Manifest, objectId, type Result } from './manifest.ts';
 import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
 import { named, onDisk, textOf } from './paths.ts';
 import { checkTotals } from './quota.ts';
+import type { Slot } from './slot.ts';
 import type { Store } from './store.ts';
 
 const LARGEST_REF_FILE = 1 << 20;
@@ -52,10 +54,10 @@ export async function removeAgentObjects(tree: string): Promise<void> {
 export const hasStash = (tree: string): boolean => (statInside(tree, '.git/logs/refs/stash')?.size ?? 0) > 0;
 
 /** Takes only regular files with objects' names, so no alternates, config or symlink comes along. */
-async function copyObjects(tree: string, scratch: string, limits: Limits): Promise<void> {
-  const totals = { files: 0, bytes: 0 };
+async function linkObjects(tree: string, scratch: string, limits: Limits): Promise<void> {
+  const [totals, pace] = [{ files: 0, bytes: 0 }, pacer()];
   for (const folder of await objectFolders(tree)) {
-    await mkdir(join(scratch, folder));
+    mkdirSync(join(scratch, folder));
     for (const name of await list(tree, `.git/objects/${folder}`)) {
       const source = join(tree, '.git/objects', folder, name);
       const stat = /^(?:[0-9a-f]+|pack-[0-9a-f]+\.(?:pack|idx))$/.test(name) ? statOf(source) : undefined;
@@ -63,7 +65,8 @@ async function copyObjects(tree: string, scratch: string, limits: Limits): Promi
       totals.files += 1;
       totals.bytes += stat.size;
       checkTotals(totals, limits);
-      await copyFile(source, join(scratch, folder, name));
+      linkSync(source, join(scratch, folder, name));
+      await pace();
     }
   }
 }
@@ -79,7 +82,7 @@ async function refuseIncluded(git: Git, commits: string[], included: string[], s
 /** Stores the agent's commits after checking every object. If they fail they are dropped; the files still come home. */
 export async function collectCommits(
   store: Store,
-  tree: string,
+  { tree, state }: Slot,
   { history }: Manifest,
   included: string[],
   secrets: Secrets,
@@ -88,9 +91,9 @@ export async function collectCommits(
   try {
     const tip = await tipOf(tree);
     if (tip === undefined || tip === history[0]) return { tip: null, commits: [] };
-    return await withScratch(store.directory, (scratch) =>
+    return await withScratch(state, (scratch) =>
       withBoundary(store, history, async (git) => {
-        await copyObjects(tree, scratch, limits);
+        await linkObjects(tree, scratch, limits);
         const reader = git.borrowing(scratch);
         const claimed = await commitsSince(reader, tip, history);
         if (claimed.length > 0) {

@@ -11,7 +11,7 @@ import type { Slot, SlotTree } from './slot.ts';
 import { repositoryConfig, type Store } from './store.ts';
 
 /** The agent's git reads such files again in each task, so an index with more of them is not kept for the next. */
-const MOST_UNSETTLED = 1000;
+const MOST_UNSETTLED = 100;
 const LFS_POINTER = ['^version https://git-lfs[.]github[.]com/spec/v1$', '^oid sha256:[0-9a-f]{64}$'];
 
 function configOf(store: Store, { settings }: Manifest): string {

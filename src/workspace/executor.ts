@@ -124,7 +124,7 @@ export class ExecutorTrees {
       );
       for (const path of copies) await removeAll(slot.tree, path);
       if (copies.size > 0) onNotice?.(`Left out ${named([...copies])}: the same bytes as a secret sent by --include.`);
-      const { commits, ...head } = await collectCommits(store, slot.tree, manifest, included, secrets, limits);
+      const { commits, ...head } = await collectCommits(store, slot, manifest, included, secrets, limits);
       const hasCommitted = commits[0] !== manifest.resumed?.[0] || head.dropped !== undefined;
       // A follow-up that takes back the waiting result has changed something too.
       const isNews = commit !== manifest.base || commit !== manifest.snapshot || hasCommitted;
