@@ -1,5 +1,5 @@
-import { existsSync, mkdirSync, readdirSync } from 'node:fs';
-import { rmdir } from 'node:fs/promises';
+import { existsSync, readdirSync } from 'node:fs';
+import { mkdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 
 function foldersIn(directory: string): string[] {
@@ -7,7 +7,7 @@ function foldersIn(directory: string): string[] {
   return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(directory, name));
 }
 
-/** Conversations' scratch directories. Empty ones are removed off the event loop, since that can wait for the disk. */
+/** Conversations' scratch directories. They are made and removed off the event loop, since that can wait for the disk. */
 export class Scratch {
   readonly #users = new Map<string, string>();
   readonly #unused = new Set<string>();
@@ -23,7 +23,7 @@ export class Scratch {
     this.#users.set(directory, task);
     this.#unused.delete(directory);
     if (this.#removing?.directory === directory) await this.#removing.done;
-    mkdirSync(directory, { recursive: true });
+    await mkdir(directory, { recursive: true });
   }
 
   /** A process may end long after its conversation has gone on in another, so only the latest user counts. */
