@@ -1,5 +1,5 @@
 // Lists of paths that may be as long as the tree, kept in files so that memory stays flat.
-import { appendFileSync, closeSync, createReadStream, openSync, readSync } from 'node:fs';
+import { appendFileSync, closeSync, createReadStream, openSync, readSync, renameSync } from 'node:fs';
 import { MeshError } from '../base/errors.ts';
 import { statOf } from './disk.ts';
 import { splitRecords } from './git.ts';
@@ -29,6 +29,11 @@ export class Spool {
 
   batches(): AsyncIterable<string[]> {
     return splitRecords(this.bytes());
+  }
+
+  moveTo(file: string): void {
+    this.#flush();
+    renameSync(this.file, file);
   }
 
   #flush(): void {

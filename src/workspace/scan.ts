@@ -47,13 +47,13 @@ export class Scan {
   #inHistory = 0;
 
   constructor(private readonly options: ScanOptions) {
-    const { store, root, index, scratch, isSlot } = options;
+    const { store, root, index, scratch } = options;
     this.index = join(scratch, 'index');
     // A link keeps the index's date, by which git knows which files to look at twice; git never writes in place.
     if (statOf(index)) linkSync(index, this.index);
     this.git = store.git.inTree(root, this.index);
     this.#indexed = new IndexListing(index, store.idLength);
-    this.#unsettled = isSlot ? unsettledSince(index) : Number.POSITIVE_INFINITY;
+    this.#unsettled = unsettledSince(index);
     this.#gone = new Spool(join(scratch, 'gone'));
     this.#changed = new Spool(join(scratch, 'changed'));
     if (this.#indexed.path !== undefined) this.#touched = new Touched(this.git, join(scratch, 'touched'));

@@ -1,5 +1,5 @@
 // Stores the user's tree, as it is on disk, in the node's repository.
-import { createWriteStream } from 'node:fs';
+import { createWriteStream, statSync, utimesSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -10,7 +10,7 @@ import { flush, statOf, withScratch } from './disk.ts';
 import { Git } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import type { Selection } from './included.ts';
-import { PathListing } from './listing.ts';
+import { PathListing, Spool } from './listing.ts';
 import { packCommand, packInput } from './pack.ts';
 import { bytesOf, named, nameOf, textOf } from './paths.ts';
 import { together } from './queues.ts';
@@ -54,10 +54,19 @@ export function capture(
     // This comes first: the scan's git has many threads, which would hold it up, and the walk with it.
     const users = kind === 'plain' ? undefined : await scopeOf(Git.users(root), '', join(scratch, 'tracked'));
     const index = join(store.directory, 'index');
+    const began = statSync(scratch).mtime;
     const scan = new Scan({ store, root, index, scratch, limits, isSlot: false });
     const secrets: string[] = [];
-    const admit = (path: string, indexedAt?: number): boolean =>
-      !(holdsPrivateKey(root, path, indexedAt) && secrets.push(path));
+    // Being in the index does not clear a file, which may have been tracked when it went in.
+    const clearedNote = join(store.directory, 'cleared');
+    const [wasCleared, cleared] = [new PathListing(clearedNote), new Spool(join(scratch, 'cleared'))];
+    const admit = (path: string, indexedAt?: number): boolean => {
+      while (wasCleared.path !== undefined && wasCleared.path < path) wasCleared.advance();
+      const isSecret = holdsPrivateKey(root, path, wasCleared.path === path ? indexedAt : undefined);
+      if (isSecret) secrets.push(path);
+      else cleared.add(path);
+      return !isSecret;
+    };
     let nested = 0;
     let lastNested = '/';
     const visitor: Visitor = {
@@ -88,6 +97,7 @@ export function capture(
         await walk(root, scope, visitor);
         await imported;
       })
+      .finally(() => wasCleared.close())
       .catch((error: unknown) => {
         if (errnoOf(error) !== 'EACCES') throw error;
         throw new MeshError(
@@ -97,8 +107,11 @@ export function capture(
       });
     const heldBack: string[] = [];
     for (const path of secrets) if (!(await selection.offer(path, false))) heldBack.push(textOf(path));
+    cleared.moveTo(clearedNote);
     const keepIndex = async (): Promise<void> => {
       if (statOf(scan.index)?.ino === statOf(index)?.ino) return;
+      // A file may have been edited just after git read it, long before git wrote the index.
+      utimesSync(scan.index, began, began);
       await flush(scan.index);
       await rename(scan.index, index);
     };

@@ -94,6 +94,25 @@ test('an untracked file that has travelled is held back once it holds a private 
   assert.deepEqual([trip.heldBack, sh(trip.tree, 'ls')], [['deploy'], 'a\n']);
 });
 
+test('a private key that travelled as a tracked file is held back once it is untracked', async () => {
+  const root = repository({ a: 'a', deploy: '-----BEGIN OPENSSH PRIVATE KEY-----' });
+  const { start } = ends();
+  assert.deepEqual((await start(root)).heldBack, []);
+  sh(root, 'git rm -q --cached deploy');
+  const trip = await start(root);
+  assert.deepEqual([trip.heldBack, sh(trip.tree, 'ls')], [['deploy'], 'a\n']);
+});
+
+test('an edit travels though it keeps the size and date, in the second of the last snapshot', async () => {
+  const root = repository({ a: '-' });
+  const { start, newSlot } = ends();
+  const slot = newSlot();
+  for (const text of ['1', '2', '3', '4']) {
+    sh(root, `printf ${text} > a; touch -t 200101010000 a`);
+    assert.equal(read((await start(root, { slot })).tree, 'a'), text);
+  }
+});
+
 test("a result waits if the agent stashed the user's work and left it there", async () => {
   const root = repository({ a: 'a\n' });
   write(root, { a: 'mine\n' });
