@@ -23,7 +23,10 @@ test('after a clean stop, the one file holds everything', () => {
 });
 
 test('damage that only a read meets is named, with the way out', () => {
-  const database = openCopy((bytes) => bytes.fill(0xff, bytes.length - 2 * PAGE));
+  const database = openCopy((bytes) => {
+    const start = Math.floor(bytes.indexOf('botbooks') / PAGE) * PAGE;
+    bytes.fill(0xff, start, start + PAGE);
+  });
   const damaged = { code: 'damaged_state', message: /tasks\.db: .*Restore it from a backup/ };
   assert.throws(() => database.get('SELECT * FROM heartbeats'), damaged);
   assert.throws(() => database.all('SELECT * FROM heartbeats'), damaged);
