@@ -38,7 +38,7 @@ async function carryEdits(options: MergeOptions, plan: Map<string, Change>, conf
   }
 }
 
-/** The changes edit files that the user renamed. Each edit is aimed at the new name. */
+/** The changes edit files that the user renamed. Each goes to the new name, except a symlink, which could break. */
 async function redirectEdits(
   { store, root }: MergeOptions,
   plan: Map<string, Change>,
@@ -46,7 +46,7 @@ async function redirectEdits(
   usersChanges: () => Promise<Change[]>,
 ): Promise<void> {
   const missing = [...plan.values()].filter(
-    ({ path, from, to }) => conflicts.has(path) && from && to && !statInside(root, path),
+    ({ path, from, to }) => conflicts.has(path) && from && to && to.mode !== SYMLINK && !statInside(root, path),
   );
   if (missing.length === 0) return;
   const others = (await usersChanges()).filter(({ path }) => !plan.has(path));

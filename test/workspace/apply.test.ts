@@ -316,4 +316,12 @@ test('random edits on both sides lose nothing, and undo gives back the same byte
   );
 });
 
+test('a file that the agent made a symlink conflicts with its rename by the user', async () => {
+  const root = repository({ a: 'a\n', b: 'b\n' });
+  const trip = await ends().run(root, 'ln -sf b a');
+  sh(root, 'mkdir d; mv a d/a');
+  await assert.rejects(trip.apply, failure('conflict'));
+  assert.deepEqual(contents(root), { b: 'file b\n', 'd/a': 'file a\n' });
+});
+
 test.run();
