@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { chmodSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { launch, PROGRAM, script, scripted, startNode, TestNode } from '../support/nodes.ts';
+import { makeProject } from '../support/project.ts';
 import { defer, perFile, succeeds, tempDir, test, until } from '../support/suite.ts';
 
 const agents = { bot: scripted() };
@@ -16,6 +17,21 @@ test('a second node on the home, a port in use and a bad config each stop `up` w
   const bad = await new TestNode('b', { agents: { bot: scripted({ deny: ['Bash(rm *)'] }) } }).cli(['up', '--detach']);
   assert.deepEqual([bad.code, /agents\.bot/.test(bad.stderr)], [2, true]);
   assert.equal((await node.run('bot', 'still here')).reply, 'echo: still here');
+});
+
+test('with git missing or too old a tree is refused, never left behind, and travels once git is there', async () => {
+  const [bin, { cwd }] = [tempDir(), makeProject({ 'a.txt': 'a' })];
+  const install = (program) => writeFileSync(join(bin, 'git'), `#!/bin/sh\n${program}\n`, { mode: 0o755 });
+  install('exit 127');
+  const env = { PATH: `${bin}:${process.env.PATH}` };
+  const node = await startNode('a', { agents: { cat: { mode: 'command', command: 'cat' } } }, { env });
+  const withGit = (program) => {
+    install(program);
+    return node.json(['run', 'cat', 'a.txt'], { cwd });
+  };
+  assert.match((await withGit('exit 127')).error.message, /need git 2\.34 or later \(none on the PATH runs\)/);
+  assert.match((await withGit('echo git version 2.25.1')).error.message, /found git version 2\.25\.1.*--no-workspace/);
+  assert.equal((await withGit(`PATH='${process.env.PATH}' exec git "$@"`)).reply, 'a');
 });
 
 test('a directory that all users share is not made a home', async () => {
