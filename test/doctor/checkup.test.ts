@@ -5,6 +5,7 @@ import { createServer } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
 import { Namespace, namespaces } from '../support/namespaces.ts';
 import { launch, PROGRAM, script, scripted, startMesh, startNode, TestNode } from '../support/nodes.ts';
+import { reservePort } from '../support/ports.ts';
 import { defer, tempDir, test } from '../support/suite.ts';
 
 const messageOf = ({ problems }, kind) => problems.find(({ code }) => code.startsWith(kind))?.message;
@@ -24,10 +25,8 @@ function assertAgentsJudged(found) {
 
 test('with the node down, doctor tries the port, the seeds and each agent, and leaves no state', async () => {
   const squatter = createServer().listen(0, '127.0.0.1');
-  const closed = createServer().listen(0, '127.0.0.1');
-  await Promise.all([once(squatter, 'listening'), once(closed, 'listening')]);
-  const seeds = [`127.0.0.1:${closed.address().port}`];
-  closed.close();
+  await once(squatter, 'listening');
+  const seeds = [`127.0.0.1:${await reservePort()}`];
   defer(() => squatter.close());
   const node = new TestNode('a', { server: { port: squatter.address().port }, mesh: { seeds }, agents: troubled });
   const { code, stdout } = await node.cli(['doctor', '--json']);

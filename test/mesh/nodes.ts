@@ -11,6 +11,7 @@ import { Mesh } from '../../src/mesh/mesh.ts';
 import { Gate } from '../../src/net/gate.ts';
 import { Listener } from '../../src/net/listener.ts';
 import { Router } from '../../src/net/router.ts';
+import { reservePort } from '../support/ports.ts';
 import { defer, tempDir, until } from '../support/suite.ts';
 
 export const TOKEN = 'a-token-that-the-test-nodes-share';
@@ -61,7 +62,7 @@ export class Network {
     const rules = { allowedIps: [], plaintextFrom: [], failedSignIns: 10 };
     const router = new Router(node.routes, new Gate(rules, { ...node.credentials, operator: () => false }), log);
     const listener = new Listener({ identity: identity.certificate, certificate: identity.clientCertificate, router });
-    const bound = await listener.listen('127.0.0.1', port);
+    const bound = await listener.listen('127.0.0.1', port || (await reservePort()));
     const relayed = [];
     const stop = async () => {
       await node.stop();

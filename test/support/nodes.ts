@@ -10,6 +10,7 @@ import { fileURLToPath } from 'node:url';
 import { Client } from '../../src/cli/client.ts';
 import { findHome } from '../../src/config/home.ts';
 import { headStart } from './head-start.ts';
+import { reservePort } from './ports.ts';
 import { defer, tempDir, until } from './suite.ts';
 
 export const PROGRAM = fileURLToPath(new URL('../../dist/a2a-mesh.js', import.meta.url));
@@ -88,6 +89,7 @@ export class TestNode {
 
   /** Starts it, or starts it again on the same port. */
   async start() {
+    if (this.config.server.port === 0) this.configure({ server: { port: await reservePort() } });
     const [command, ...args] = [...this.prefix, process.execPath, ...headStart.flags, PROGRAM, 'up', '--json'];
     const env = { ...this.env, ...headStart.env };
     const child = spawn(command, args, { env, cwd: this.userHome, stdio: ['ignore', 'pipe', 'pipe'] });
@@ -98,7 +100,6 @@ export class TestNode {
     const { url, pid, key } = String(said).startsWith('{\n') ? JSON.parse(said) : {};
     assert.ok(url, `${this.name} did not start: ${said}`);
     Object.assign(this, { url, pid, key, port: Number(new URL(url).port) });
-    this.configure({ server: { port: this.port } });
     return this;
   }
 
