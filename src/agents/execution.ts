@@ -29,6 +29,7 @@ export interface ExecutionParts extends TurnParts {
 
 const CANCELLED = new MeshError('task_ended', 'The task was cancelled.');
 const RETRY_TRANSFER_MS = 200;
+const REPEATABLE = { repeatable: true };
 
 const errorIn = (work: Promise<void>): Promise<unknown> => work.catch((error: unknown) => error);
 
@@ -81,7 +82,7 @@ export class Execution {
     const warm = parts.pool.hold(site, agent);
     try {
       const open = (): Promise<string> => site.open(control.signal);
-      const cwd = await (site.exclusive ? warm.paused(open) : open());
+      const cwd = await (site.exclusive ? warm.paused(open, REPEATABLE) : open());
       // Crash recovery needs the slot, so that is committed with the start.
       if (site.exclusive) task.note(whereabouts);
       task.jot({ session: task.facts.afresh ? undefined : last.session, ...whereabouts });
@@ -170,7 +171,7 @@ export class Execution {
       // What a beat delegates outlives it, and wakes the next beat when it ends.
       const outlive = task.spec.door === 'heartbeat' && !task.facts.cancelRequested;
       if (this.#subtasks || task.facts.delegated) this.report.subtasks = await this.subtasks(site, warm).close(outlive);
-      const { result, outputs, notice } = await (warm && site.exclusive ? warm.paused(close) : close());
+      const { result, outputs, notice } = await (warm && site.exclusive ? warm.paused(close, REPEATABLE) : close());
       if (result && task.askedHere) {
         await parts.changes.receive(task, result, async (request) =>
           parts.trees.serve(receivedOf(task), result, request),

@@ -156,6 +156,24 @@ for (const trust of ['sandboxed', 'unrestricted']) {
   );
 
   test(
+    `${trust}: if a process is killed from outside during a pause, the work is done again with none left`,
+    async () => {
+      const child = await (await launch()).start('sleep 600 & echo started; read line');
+      await once(child.stdout, 'data');
+      const alive = [];
+      const work = async () => {
+        const pids = [...(await child.processes())];
+        if (alive.push(pids.length > 0) > 1) return 'again';
+        process.kill(pids.at(-1), 'SIGKILL');
+        await until('its death', async () => !(await child.processes()).has(pids.at(-1)));
+        return 'first';
+      };
+      assert.deepEqual([await child.whilePausedOrDead(work), alive], ['again', [true, false]]);
+    },
+    options,
+  );
+
+  test(
     `${trust}: killing a paused agent does not fail the work in hand`,
     async () => {
       const child = await (await launch()).start('read line');

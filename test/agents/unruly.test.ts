@@ -25,7 +25,7 @@ const mesh = perFile(() =>
         // With no sandbox, whose own processes would hold its output open.
         bare: unruly({}, { trust: 'unrestricted' }),
         confused: stuck(`echo '{"jsonrpc":"2.0","id":"other","result":{}}'; exec sleep 600`),
-        grumbling: stuck('exec yes retrying >&2'),
+        grumbling: stuck('exec yes retrying 3>&1 >&2'),
         chatty: stuck('exec yes Log in:'),
         newer: unruly({ initialize: '{"protocolVersion":2}' }),
         blank: unruly({ initialize: 'null' }),
@@ -167,9 +167,10 @@ test('an agent that breaks the protocol or a limit fails its own task, with the 
   ];
   const fails = async (agent, steps, cause) =>
     assert.match((await a.run(agent, script(...steps))).error.message, cause);
-  const together = Promise.all(cases.map((each) => fails(...each)));
-  for (const [steps, cause] of inTurn) await fails('wild', steps, cause);
-  await together;
+  const oneByOne = async () => {
+    for (const [steps, cause] of inTurn) await fails('wild', steps, cause);
+  };
+  await Promise.all([oneByOne(), ...cases.map((each) => fails(...each))]);
   const justUnder = await a.run('wild', script(out(saying('$PAD'), { pad: FRAME - 200, times: 8 })));
   assert.deepEqual([justUnder.state, justUnder.reply.length], ['completed', 8 * (FRAME - 200)]);
 });

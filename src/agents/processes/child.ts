@@ -36,6 +36,8 @@ interface Pause {
   reached?: Promise<void>;
 }
 
+class Restless extends MeshError {}
+
 export class Child {
   readonly stdin: Writable;
   readonly stdout: Readable;
@@ -136,7 +138,7 @@ export class Child {
       await current.reached;
       const result = await work();
       if (current.ran || (current.still !== undefined && this.#look().print !== current.still)) {
-        throw new MeshError('agent_failed', 'The agent ran while the node was reading its files. Run the task again.');
+        throw new Restless('agent_failed', 'The agent ran while the node was reading its files. Run the task again.');
       }
       return result;
     } finally {
@@ -145,6 +147,17 @@ export class Child {
         // Children first, so that no shell sees its job as stopped.
         for (const pid of current.stopped.reverse()) signal(pid, 'SIGCONT');
       }
+    }
+  }
+
+  /** For work that may be done twice. If a process runs or dies during the pause, all are killed and it is done again. */
+  async whilePausedOrDead<T>(work: () => Promise<T>): Promise<T> {
+    try {
+      return await this.whilePaused(work);
+    } catch (error) {
+      if (!(error instanceof Restless)) throw error;
+      await this.kill();
+      return work();
     }
   }
 
@@ -173,6 +186,6 @@ export class Child {
       }
       last = print;
     }
-    throw new MeshError('agent_failed', 'A process of the agent would not stop. Cancel the task to end it.');
+    throw new Restless('agent_failed', 'A process of the agent would not stop. Cancel the task to end it.');
   }
 }

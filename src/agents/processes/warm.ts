@@ -106,12 +106,13 @@ export class Warm {
   }
 
   /** Runs `work` while nothing of the agent's can touch its directory. */
-  async paused<T>(work: () => Promise<T>): Promise<T> {
+  async paused<T>(work: () => Promise<T>, { repeatable = false } = {}): Promise<T> {
     await this.#predecessorEnded;
     if (!this.usable) await this.end();
     else if (this.#isDead) await this.#running?.process.child.kill();
     const children = this.usable ? [...this.#lingering, ...(this.#running ? [this.#running.process.child] : [])] : [];
-    return children.reduce((inner, child) => () => child.whilePaused(inner), work)();
+    const how = repeatable ? 'whilePausedOrDead' : 'whilePaused';
+    return children.reduce((inner, child) => () => child[how](inner), work)();
   }
 
   /** It takes no new work, and ends at once unless another task is using it. */
