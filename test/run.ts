@@ -1,9 +1,11 @@
 // Runs each test file in a process of its own. Arguments narrow the run to paths that contain one of them.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, statSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
+import { mkdtempSync, readdirSync, realpathSync, rmSync, statSync } from 'node:fs';
+import { availableParallelism, tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { processesIn } from './support/processes.ts';
 
 const FILE_TIMEOUT_MS = 900_000;
 // A file spends about half of its time waiting, on a disk, a timer or another process.
@@ -20,13 +22,42 @@ const files = readdirSync('test', { recursive: true, encoding: 'utf8' })
   .sort((a, b) => weightOf(b) - weightOf(a));
 const totals = { passed: 0, failed: 0, skipped: 0 };
 
+/** Each running file's temporary directory, by the id of its process group. */
+const running = new Map();
+
+/** A node started with `--detach` leaves the file's group, but works in its directory. */
+function clearUpAfter(group) {
+  const directory = running.get(group);
+  running.delete(group);
+  for (const id of [-group, ...processesIn(directory)]) {
+    try {
+      process.kill(Number(id), 'SIGKILL');
+    } catch {
+      // It has ended.
+    }
+  }
+  try {
+    rmSync(directory, { recursive: true, force: true, maxRetries: 3 });
+  } catch (error) {
+    console.log(`     ${directory} is left behind: ${error.message}`);
+  }
+}
+// The terminal's signals do not reach other groups.
+for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(130));
+process.on('exit', () => [...running.keys()].forEach(clearUpAfter));
+
 async function runFile(file) {
   const began = Date.now();
+  const directory = realpathSync(mkdtempSync(join(tmpdir(), 'mesh-')));
   const child = spawn(process.execPath, ['--import', 'tsx', file], {
     stdio: ['ignore', 'pipe', 'pipe'],
-    env: { ...process.env, NO_COLOR: '1' },
+    env: { ...process.env, NO_COLOR: '1', TEST_DIRECTORY: directory },
+    detached: true,
     timeout: FILE_TIMEOUT_MS,
+    killSignal: 'SIGKILL',
   });
+  running.set(child.pid, directory);
+  child.once('exit', () => clearUpAfter(child.pid));
   const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
   const count = (label) => Number(stdout.match(new RegExp(`^ +${label}: +(\\d+)`, 'm'))?.[1] ?? 0);
   const [total, passed] = [count('Total'), count('Passed')];

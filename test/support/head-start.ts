@@ -9,7 +9,7 @@ const isTest = process.argv[1].endsWith('.test.ts');
 const REMEMBERED_SCRYPT = fileURLToPath(new URL('remembered-scrypt.cjs', import.meta.url));
 
 if (isTest) {
-  process.env.SCRYPT_RESULTS = mkdtempSync(join(tmpdir(), 'mesh-scrypt-'));
+  process.env.SCRYPT_RESULTS = mkdtempSync(join(process.env.TEST_DIRECTORY ?? tmpdir(), 'mesh-scrypt-'));
   process.on('exit', () => rmSync(process.env.SCRYPT_RESULTS, { recursive: true, force: true }));
   createRequire(import.meta.url)(REMEMBERED_SCRYPT);
 }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { existsSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
@@ -11,8 +11,10 @@ import { Client } from '../../src/cli/client.ts';
 import { findHome } from '../../src/config/home.ts';
 import { headStart } from './head-start.ts';
 import { reservePort } from './ports.ts';
+import { processesIn } from './processes.ts';
 import { defer, tempDir, until } from './suite.ts';
 
+export { processesIn };
 export const PROGRAM = fileURLToPath(new URL('../../dist/a2a-mesh.js', import.meta.url));
 export const AGENT = fileURLToPath(new URL('agent.mjs', import.meta.url));
 // Files run side by side, and a node must not join another file's mesh that has taken the port of its dead peer.
@@ -27,17 +29,6 @@ export const scripted = (settings = {}, ...flags) => ({
 });
 /** The prompt that makes it play `steps`. */
 export const script = (...steps) => JSON.stringify(steps);
-
-/** The ids of the processes whose working directory is under `directory`. Empty where there is no /proc. */
-export function processesIn(directory) {
-  return (existsSync('/proc/self') ? readdirSync('/proc') : []).filter((pid) => {
-    try {
-      return /^\d+$/.test(pid) && readlinkSync(`/proc/${pid}/cwd`).startsWith(directory);
-    } catch {
-      return false;
-    }
-  });
-}
 
 /** Starts a command. `stdout` and `stderr` grow as it runs, and `done` resolves to it with its `code`. Null `input` keeps stdin open. */
 export function launch([command, ...args], { input = '', ...options } = {}) {

@@ -67,7 +67,7 @@ test.run = () => {
 };
 
 export function tempDir() {
-  const directory = realpathSync(mkdtempSync(join(tmpdir(), 'mesh-')));
+  const directory = realpathSync(mkdtempSync(join(process.env.TEST_DIRECTORY ?? tmpdir(), 'mesh-')));
   defer(() => rmSync(directory, { recursive: true, force: true }));
   return directory;
 }
