@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { fileURLToPath } from 'node:url';
 import { Absence } from '../../src/tasks/absence.ts';
 import { script, scripted, startMesh } from '../support/nodes.ts';
 import { test } from '../support/suite.ts';
@@ -57,6 +58,26 @@ test('--retry gives an executor up after 30 s away, of which the last 5 had anot
     const absence = new Absence();
     assert.equal(story.map((look) => absence.isLost(...look)).at(-1), lost);
   }
+});
+
+test('--retry gives the next executor the files that came with the prompt', async () => {
+  const clock = fileURLToPath(new URL('../support/fast-clock.cjs', import.meta.url));
+  const reader = { agents: { sh: { mode: 'command', command: 'sh', args: ['-c'] } } };
+  const [origin, ...workers] = await startMesh({ a: {}, b: reader, c: reader });
+  await origin.kill();
+  origin.env.NODE_OPTIONS = `--require ${JSON.stringify(clock)}`;
+  await origin.start();
+  for (const { name } of workers) await origin.sees(name);
+  const [began, go] = [origin.signal('began'), origin.signal('go')];
+  const prompt = `echo >>${began.path}; until [ -e ${go.path} ]; do sleep 0.05; done; cat "$A2A_MESH_FILES"/*; exit`;
+  const files = [{ name: 'note.txt', bytes: btoa('attached') }];
+  const first = await origin.submit('sh', prompt, { files, retry: true });
+  await began.raised();
+  await workers.find(({ name }) => name === first.node).kill();
+  const { superseded_by: id } = await origin.task(first.id, (task) => task.superseded_by);
+  go.raise();
+  const { reply, node } = await origin.finished(id);
+  assert.deepEqual([reply, node === first.node], ['attached', false]);
 });
 
 test.run();
