@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
-import { mkdir, readdir, rename, rm, writeFile } from 'node:fs/promises';
+import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import { makeDirectories } from '../base/directories.ts';
 import { errnoOf } from '../base/errors.ts';
 import { unlessAbsent } from '../workspace/disk.ts';
 
@@ -18,7 +19,7 @@ function hasEnded(pid: number): boolean {
 /** Makes this process's folder in `directory`. Gives it, then those of fetches that have ended. */
 async function foldersIn(directory: string): Promise<[string, ...string[]]> {
   const own = join(directory, PREFIX + process.pid);
-  await mkdir(own, { recursive: true });
+  makeDirectories(own);
   await writeFile(join(own, IGNORE), '*\n');
   const left = (await readdir(directory)).filter(
     (name) => name.startsWith(PREFIX) && hasEnded(Number(name.slice(PREFIX.length))),

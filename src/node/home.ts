@@ -1,4 +1,5 @@
-import { chmodSync, mkdirSync, realpathSync, statSync } from 'node:fs';
+import { chmodSync, realpathSync, statSync } from 'node:fs';
+import { makeDirectories } from '../base/directories.ts';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { freeMebibytes } from '../doctor/machine.ts';
 import { checkDatabase } from '../doctor/stored.ts';
@@ -8,7 +9,7 @@ const STICKY = 0o1000;
 /** Makes the home this process's directory, and gives its real path. Throws if a node cannot safely start there. */
 export function enterHome(directory: string): string {
   try {
-    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    makeDirectories(directory, 0o700);
     // Making /tmp private would lock everyone else out of it.
     if (statSync(directory).mode & STICKY) throw new Error('all users share it');
     // Each later step would fail with words of its own, and some would pass for damage.

@@ -1,7 +1,10 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { createLan, namespaces } from '../support/namespaces.ts';
 import { launch, PROGRAM, script, scripted, startNode, TestNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { defer, perFile, succeeds, tempDir, test, until } from '../support/suite.ts';
@@ -144,5 +147,65 @@ test(
   },
   { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
 );
+
+const OWN_PROC = (directory) => [...OWN_MOUNTS, '--pid', '--kill-child', `--mount-proc=${directory}`];
+test(
+  'a directory on a file system that makes none is refused at once, as a home or as a place to fetch to',
+  async () => {
+    const [node, barren] = [await startNode('a', { agents: { shell: {} } }), tempDir()];
+    await node.cli(['run', 'shell', 'echo 1 >out.log'], { cwd: makeProject({ '.gitignore': '*.log' }).cwd });
+    const [{ id }] = await node.json(['tasks']);
+    const inside = join(barren, 'one/two');
+    for (const args of [
+      ['up', '--home', inside, '--config', join(node.home, 'config.yaml')],
+      ['service', 'install', '--home', inside],
+      ['fetch', id, '*.log', '--to', inside],
+      ['fetch', id, '*.log', '--to', barren],
+    ]) {
+      const run = launch([...OWN_PROC(barren), process.execPath, PROGRAM, ...args], {
+        env: node.env,
+        cwd: node.userHome,
+      });
+      assert.match((await run.done).stderr, /no directory can be made in|Cannot copy into/, args.join(' '));
+    }
+  },
+  { needs: { 'process namespaces': succeeds(...OWN_PROC('/proc'), 'true') }, timeout: 60_000 },
+);
+
+/** Gives a function that lifts the limit again. */
+function limitDescriptors({ pid }, most) {
+  const set = (soft) => void execFileSync('prlimit', [`--pid=${pid}`, `--nofile=${soft}:`]);
+  const [, before] = /^Max open files +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, 'utf8'));
+  set(most);
+  return () => set(before);
+}
+const prlimit = succeeds('prlimit', '--version');
+
+test(
+  "a node with no descriptor left to list the machine's addresses stays up",
+  async () => {
+    const { prefix } = await (await createLan()).addHost();
+    const node = await startNode('a', { agents, server: { host: '0.0.0.0', log_level: 'debug' } }, { prefix });
+    // Its log file cannot be opened either.
+    let said = '';
+    node.child.stderr.on('data', (chunk) => (said += chunk));
+    const lift = limitDescriptors(node, 3);
+    await until('a look at the addresses', () => /addresses could not be read|crashed/.test(said));
+    lift();
+    assert.equal((await node.run('bot', 'still here')).reply, 'echo: still here');
+  },
+  { needs: { namespaces, prlimit } },
+);
+
+test('a listing that breaks off leaves one whole value on stdout', async () => {
+  const [node, sent] = [new TestNode('a'), `[${'{"id":"x"},'.repeat(100_000)}`];
+  // In the node's place, since a real one cannot be made to die at a chosen byte.
+  const server = createServer((_, response) => response.write(sent, () => response.destroy()));
+  await once(server.listen(join(node.home, 'node.sock')), 'listening');
+  defer(() => server.close());
+  writeFileSync(join(node.home, 'node.json'), '{ "credential": "x" }');
+  assert.equal((await node.json(['tasks'])).error.code, 'node_down');
+  assert.deepEqual(readdirSync(node.home).sort(), ['config.yaml', 'node.json', 'node.sock']);
+});
 
 test.run();

@@ -1,7 +1,8 @@
-import { access, constants, mkdir } from 'node:fs/promises';
+import { access, constants } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import { getSystemErrorMap } from 'node:util';
+import { makeDirectories } from '../../base/directories.ts';
 import { failureOf, MeshError, messageOf } from '../../base/errors.ts';
 import type { TaskView } from '../../tasks/view.ts';
 import type { SlotFile } from '../../workspace/slot-files.ts';
@@ -38,11 +39,12 @@ const reasonOf = (error: unknown): string =>
   getSystemErrorMap().get((error as NodeJS.ErrnoException).errno ?? 0)?.[1] ?? messageOf(error);
 
 async function prepare(directory: string): Promise<void> {
-  await mkdir(directory, { recursive: true })
-    .then(() => access(directory, constants.W_OK))
-    .catch((error) => {
-      throw new MeshError('bad_request', `Cannot copy into ${directory} (${reasonOf(error)}). Use another --to DIR.`);
-    });
+  try {
+    makeDirectories(directory);
+    await access(directory, constants.W_OK);
+  } catch (error) {
+    throw new MeshError('bad_request', `Cannot copy into ${directory} (${reasonOf(error)}). Use another --to DIR.`);
+  }
 }
 
 function showProgress(text: string): void {

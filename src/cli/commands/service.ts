@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
+import { makeDirectories } from '../../base/directories.ts';
 import { MeshError } from '../../base/errors.ts';
 import { findHome, type Home } from '../../config/home.ts';
 import type { Invocation } from '../command.ts';
@@ -27,14 +28,14 @@ function serviceOf({ directory }: Home): Service {
 export async function install({ home, client, options, show }: Invocation<UpOptions>): Promise<void> {
   const service = serviceOf(home);
   const [envFile, configFile] = [variablesFile(home), options.config && resolve(options.config)];
-  mkdirSync(home.directory, { recursive: true, mode: 0o700 });
+  makeDirectories(home.directory, 0o700);
   const { config, carried, lacking } = serviceEnvironment(configFile || home.config, Boolean(configFile), envFile);
   const node = [process.execPath, `--env-file=${envFile}`, realpathSync(process.argv[1] ?? '')];
   const command = [...node, 'up', '--home', home.directory, ...(configFile ? ['--config', configFile] : [])];
   const stopSeconds = Math.ceil(config.server.shutdown_timeout / 1000) + SAVING_SECONDS;
 
   const isNew = !existsSync(service.file);
-  mkdirSync(dirname(service.file), { recursive: true });
+  makeDirectories(dirname(service.file));
   writeFileSync(service.file, service.render({ command, environment: carried, stopSeconds }));
   const warnings = lacking.length > 0 ? [describeLack(lacking, envFile)] : [];
   try {

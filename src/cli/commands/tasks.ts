@@ -10,6 +10,7 @@ import {
   howToAnswer,
   some,
 } from '../report.ts';
+import { spooled } from '../spool.ts';
 import { printTable } from '../table.ts';
 import { oneLine, plain, print, printStream, shortId } from '../terminal.ts';
 
@@ -34,10 +35,10 @@ function usageOf({ usage }: TaskView): string {
     .join(', ');
 }
 
-export async function tasks({ client, options, json }: Invocation<{ limit?: string }>): Promise<void> {
+export async function tasks({ client, home, options, json }: Invocation<{ limit?: string }>): Promise<void> {
   const query = new URLSearchParams({ limit: options.limit ?? (json ? '1000' : '20'), replies: json ? 'true' : '' });
   // With its replies the listing may be larger than one string can be.
-  if (json) return printStream(await client.open(`/api/tasks?${query}`));
+  if (json) return printStream(await spooled(await client.open(`/api/tasks?${query}`), home.directory));
   const list = await client.get<TaskView[]>(`/api/tasks?${query}`);
   const rows = list.map((task) => [
     shortId(task.id),
