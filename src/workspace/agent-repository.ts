@@ -6,7 +6,7 @@ import { changesBetween } from './compare.ts';
 import { removeAll, statOf, textIn } from './disk.ts';
 import { countUnsettled } from './index-date.ts';
 import type { Manifest } from './manifest.ts';
-import { terminated } from './paths.ts';
+import { bytesOf, terminated } from './paths.ts';
 import type { Slot, SlotTree } from './slot.ts';
 import { repositoryConfig, type Store } from './store.ts';
 
@@ -76,7 +76,7 @@ export async function writeAgentRepository(
   const contents = {
     HEAD: head && branch === null ? `${head}\n` : `ref: refs/heads/${branch ?? 'main'}\n`,
     config: configOf(store, manifest),
-    'info/exclude': excludes + patterns.join(''),
+    'info/exclude': Buffer.from(excludes + bytesOf(patterns.join('')), 'latin1'),
     'objects/info/alternates': `${store.objects}\n`,
     ...(head && branch !== null ? { [`refs/heads/${branch}`]: `${head}\n` } : {}),
     ...(shallow.length > 0 ? { shallow: `${shallow.join('\n')}\n` } : {}),

@@ -87,7 +87,7 @@ export class ExecutorTrees {
       rmSync(taskNote(slot), { force: true });
       await removeIncluded(slot.tree, includedNote(slot));
       rmSync(includedNote(slot), { force: true });
-      writeFileSync(files.excludes, manifest.excludes);
+      writeFileSync(files.excludes, manifest.excludes, 'latin1');
       await files.reset(manifest.snapshot);
       const included =
         manifest.included > 0

@@ -98,6 +98,13 @@ export class Git {
     return output;
   }
 
+  /** For commands that say "no" or "none" with exit code 1, which gives undefined. A failure is never taken for that. */
+  async ask(args: string[]): Promise<string | undefined> {
+    const { code, output, complaint } = await this.attempt(args);
+    if (code !== 0 && code !== 1) throw gitFailure(args, complaint);
+    return code === 0 ? output : undefined;
+  }
+
   async line(args: string[], input?: Input): Promise<string> {
     return (await this.run(args, input)).trimEnd();
   }

@@ -8,7 +8,8 @@ export const HISTORY_DEPTH = 20;
 export const RECENT_TASKS = 4;
 /** A follow-up names each of the agent's commits so far. */
 export const MOST_RESUMED = 1000;
-export const LONGEST_EXCLUDES = 32_768;
+/** Some 30,000 rules. They are stored with each task, and git tries every one on every untracked file. */
+export const LONGEST_EXCLUDES = 1 << 20;
 export const LONGEST_REASON = 500;
 
 export const objectId = z.string().regex(/^(?:[0-9a-f]{40}|[0-9a-f]{64})$/, 'not a git object id');
@@ -69,7 +70,7 @@ export const manifestSchema = z.strictObject({
   /** From a partial clone, so `history` may lack objects. */
   partial: z.boolean(),
   settings: settingsSchema,
-  /** The user's ignore rules that are not in the tree. */
+  /** The user's ignore rules that are not in the tree, with one character for each byte. */
   excludes: z.string().max(LONGEST_EXCLUDES),
 });
 export type Manifest = z.output<typeof manifestSchema>;

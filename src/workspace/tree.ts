@@ -18,6 +18,8 @@ export interface Tree {
   idLength: number;
   /** The repository's own directory, shared by linked trees. */
   common?: string;
+  /** The repository that a `part` lies in. */
+  around?: { top: string; common: string };
 }
 
 const refusal = (message: string): MeshError => new MeshError('bad_workspace', message);
@@ -66,6 +68,7 @@ export async function locateTree(
   const tree = { root, name: basename(root), subdir: staysInside(subdir) ? subdir : '' };
   if (repository?.top === root)
     return { ...tree, kind: 'repository', idLength: repository.idLength, common: repository.common };
-  const isPart = repository && (await Git.users(root).attempt(['check-ignore', '-q', '--no-index', root])).code === 1;
-  return { ...tree, kind: isPart ? 'part' : 'plain', idLength: 40 };
+  if (!repository || (await Git.users(root).ask(['check-ignore', '-q', '--no-index', root])) !== undefined)
+    return { ...tree, kind: 'plain', idLength: 40 };
+  return { ...tree, kind: 'part', idLength: 40, around: { top: repository.top, common: repository.common } };
 }

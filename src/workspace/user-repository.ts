@@ -1,10 +1,9 @@
 // Reads what a task needs to know from the user's repository, and changes nothing in it.
-import { readFile } from 'node:fs/promises';
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { statOf, textIn } from './disk.ts';
+import { excludesOf } from './excludes.ts';
 import { Git } from './git.ts';
-import { HISTORY_DEPTH, LONGEST_EXCLUDES, type Manifest, settingsSchema } from './manifest.ts';
+import { HISTORY_DEPTH, type Manifest, settingsSchema } from './manifest.ts';
 import { textOf } from './paths.ts';
 import type { Tree } from './tree.ts';
 
@@ -26,20 +25,6 @@ async function configOf(root: string): Promise<Map<string, string>> {
   const { output } = await Git.users(root).attempt(['config', '-z', '--get-regexp', keys]);
   const pairs = [...textOf(output).matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g)];
   return new Map(pairs.map(([, key = '', value = 'true']) => [key, value]));
-}
-
-async function excludesOf({ root, common }: Tree, configured: string | undefined): Promise<string> {
-  const personal =
-    configured?.replace(/^~(?=\/)/, homedir) ??
-    join(process.env.XDG_CONFIG_HOME || join(homedir(), '.config'), 'git/ignore');
-  const files = [resolve(root, personal), ...(common ? [join(common, 'info/exclude')] : [])];
-  // Git too goes on without a file that it cannot read.
-  const texts = await Promise.all(files.map((file) => readFile(file, 'utf8').catch(() => '')));
-  const rules = texts
-    .flatMap((text) => text.match(/^[^#\r\n].*/gm) ?? [])
-    .map((rule) => `${rule}\n`)
-    .join('');
-  return rules.slice(0, rules.lastIndexOf('\n', LONGEST_EXCLUDES - 1) + 1);
 }
 
 async function historyOf({ root, common }: Tree, depth: number): Promise<Pick<Facts, 'history' | 'shallow'>> {
@@ -72,6 +57,6 @@ export async function factsOf(tree: Tree): Promise<Facts> {
     lfs: tree.common !== undefined && statOf(join(tree.common, 'lfs/objects')) !== undefined,
     sparse: isRepository && /^(true|yes|on|1)$/i.test(config.get('core.sparsecheckout') ?? ''),
     settings: Object.fromEntries(settings),
-    excludes: tree.kind === 'plain' ? '' : await excludesOf(tree, config.get('core.excludesfile')),
+    excludes: await excludesOf(tree, config.get('core.excludesfile')),
   };
 }
