@@ -4,16 +4,18 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
-import { rawChanges } from './changes.ts';
+import { REGULAR, rawChanges } from './changes.ts';
 import { namesIn, pacer, removeAll, statInside, statOf, withScratch } from './disk.ts';
 import { type Git, isLocalTrouble } from './git.ts';
 import type { Secrets } from './included.ts';
 import { branchName, LONGEST_REASON, type Manifest, objectId, type Result } from './manifest.ts';
+import { ObjectReader } from './object-reader.ts';
 import { commitsSince, INDEX_PACK, packOf, withBoundary } from './pack.ts';
 import { named, onDisk, textOf } from './paths.ts';
 import { checkTotals } from './quota.ts';
 import type { Slot } from './slot.ts';
 import type { Store } from './store.ts';
+import type { Traces } from './traces.ts';
 
 const LARGEST_REF_FILE = 1 << 20;
 const TOUCHED = ['diff-tree', '--stdin', '-r', '-m', '-z', '--root', '--no-commit-id', '--raw'];
@@ -71,12 +73,26 @@ async function linkObjects(tree: string, scratch: string, limits: Limits): Promi
   }
 }
 
-async function refuseIncluded(git: Git, commits: string[], included: string[], secrets: Secrets): Promise<void> {
+/** What came by --include, which no commit may hold. */
+interface Private {
+  included: string[];
+  secrets: Secrets;
+  traces: Traces;
+}
+
+async function refuseIncluded(git: Git, commits: string[], { included, secrets, traces }: Private): Promise<void> {
   const sent = new Set(included);
-  const found = rawChanges(await git.run(TOUCHED, `${commits.join('\n')}\n`))
-    .filter(({ path, to }) => sent.has(path) || secrets.has(to?.id ?? ''))
-    .map(({ path }) => path);
+  const changes = rawChanges(await git.run(TOUCHED, `${commits.join('\n')}\n`));
+  const found = changes.filter(({ path, to }) => sent.has(path) || secrets.has(to?.id ?? '')).map(({ path }) => path);
   if (found.length > 0) throw new MeshError('bad_result', `they hold ${named([...new Set(found)])}, sent by --include`);
+  // A message is searched as a file is.
+  const messages = commits.map((id) => ({ path: '', from: null, to: { mode: REGULAR, id } }));
+  const reader = new ObjectReader(git);
+  const { sources } = await traces
+    .gainedBy(reader, async () => [...changes, ...messages])
+    .finally(() => reader.close());
+  if (sources.length > 0)
+    throw new MeshError('bad_result', `they hold a secret from ${named(sources)}, sent by --include`);
 }
 
 /** Stores the agent's commits after checking every object. If they fail they are dropped; the files still come home. */
@@ -84,8 +100,7 @@ export async function collectCommits(
   store: Store,
   { tree, state }: Slot,
   { history }: Manifest,
-  included: string[],
-  secrets: Secrets,
+  sent: Private,
   limits: Limits,
 ): Promise<Pick<Result, 'tip' | 'dropped'> & { commits: string[] }> {
   try {
@@ -97,7 +112,7 @@ export async function collectCommits(
         const reader = git.borrowing(scratch);
         const claimed = await commitsSince(reader, tip, history);
         if (claimed.length > 0) {
-          if (included.length > 0) await refuseIncluded(reader, claimed, included, secrets);
+          if (sent.included.length > 0) await refuseIncluded(reader, claimed, sent);
           await git.run([...INDEX_PACK, '--strict'], packOf(reader, claimed, history));
         }
         const commits = await commitsSince(git, tip, history);

@@ -8,10 +8,18 @@ import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
 import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts';
 import { writeAgentRepository } from './agent-repository.ts';
+import { changesBetween } from './compare.ts';
 import { forceDirectory, readJson, removeAll, statOf, textIn } from './disk.ts';
-import { pathsSchema, placeIncluded, removeIncluded, secretsIn, stageIncluded } from './included.ts';
+import { pathsSchema, placeIncluded, removeIncluded, secretsIn, stageIncluded, tracesOf } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
-import { executorRequestSchema, type Fetch, type Manifest, type OriginRequest, type Result } from './manifest.ts';
+import {
+  executorRequestSchema,
+  type Fetch,
+  LONGEST_REASON,
+  type Manifest,
+  type OriginRequest,
+  type Result,
+} from './manifest.ts';
 import { INDEX_PACK, packOf } from './pack.ts';
 import { bytesOf, isWithin, named } from './paths.ts';
 import { Queues } from './queues.ts';
@@ -31,6 +39,8 @@ export interface Received {
 
 const LOCKFILE =
   /[\t/]([^/]*[.-]lock(b|file|\.\w+)?|requirements[^/]*\.txt|npm-shrinkwrap\.json|go\.sum|environment\.ya?ml)$/;
+
+const STASHED = 'the agent left changes in `git stash`, and your uncommitted work may be among them';
 
 /** Lists the --include files that the slot's latest task was given. */
 const includedNote = (slot: Slot): string => join(slot.state, 'included');
@@ -124,13 +134,21 @@ export class ExecutorTrees {
       );
       for (const path of copies) await removeAll(slot.tree, path);
       if (copies.size > 0) onNotice?.(`Left out ${named([...copies])}: the same bytes as a secret sent by --include.`);
-      const { commits, ...head } = await collectCommits(store, slot, manifest, included, secrets, limits);
+      const traces = await tracesOf(store, this.#stagedFor(received), manifest.base);
+      const { paths, sources } = await traces.gainedBy(store.reader, () =>
+        changesBetween(store, manifest.base, commit),
+      );
+      const exposure = `a secret from ${named(sources)}, sent by --include, is in ${named(paths)}`;
+      if (paths.length > 0) onNotice?.(`Read the result before you apply it: ${exposure}.`);
+      const { commits, ...head } = await collectCommits(store, slot, manifest, { included, secrets, traces }, limits);
       const hasCommitted = commits[0] !== manifest.resumed?.[0] || head.dropped !== undefined;
       // A follow-up that takes back the waiting result has changed something too.
       const isNews = commit !== manifest.base || commit !== manifest.snapshot || hasCommitted;
       if (isNews) await store.records.hold(key, () => ({ output: [commit, ...commits] }));
       if (included.length > 0) await removeAgentObjects(slot.tree);
-      return isNews ? { version: 1, commit, ...head, ...(hasStash(slot.tree) && { stashed: true }) } : null;
+      const reasons = [...(paths.length > 0 ? [exposure] : []), ...(hasStash(slot.tree) ? [STASHED] : [])];
+      const caution = reasons.join(', and ').slice(0, LONGEST_REASON);
+      return isNews ? { version: 1, commit, ...head, ...(caution && { caution }) } : null;
     });
   }
 

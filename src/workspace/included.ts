@@ -1,5 +1,5 @@
 // Files sent by --include. They travel as a tar stream from the user's disk, and never become git objects.
-import { createWriteStream } from 'node:fs';
+import { createWriteStream, readFileSync } from 'node:fs';
 import { copyFile, mkdir, readdir, realpath, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -9,12 +9,19 @@ import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
-import { forceDirectory, readJson, removeAll, replaceFile, unlessAbsent, unlockWay } from './disk.ts';
+import { forceDirectory, pacer, readJson, removeAll, replaceFile, statOf, unlessAbsent, unlockWay } from './disk.ts';
 import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, isWithin, onDisk, parentOf, parentsOf, textOf } from './paths.ts';
 import { capped, checkTotals, type Totals } from './quota.ts';
+import { secretValuesIn } from './secret-values.ts';
 import type { Store } from './store.ts';
+import { Traces } from './traces.ts';
+
+/** Packages are full of sample passwords and hashes, and hold none of the user's. */
+const INSTALLED = /(?:^|\/)(?:node_modules|site-packages|vendor)\//;
+/** A larger file is data. */
+const LARGEST_SETTINGS = 1 << 20;
 
 /** Here alone a path is ordinary text, as globs and tar need it to be. */
 export const pathsSchema = z.array(z.string());
@@ -169,6 +176,19 @@ export async function secretsIn(store: Store, directory: string): Promise<Secret
       secrets.set(entry.id, stat.size);
   }
   return secrets;
+}
+
+/** What would give away the staged files' secrets, for a result that is made on `base`. */
+export async function tracesOf(store: Store, directory: string, base: string): Promise<Traces> {
+  const [files, traces, pace] = [join(directory, 'files'), new Traces(store, base), pacer()];
+  for (const path of ((await readJson(join(directory, 'paths'), pathsSchema)) ?? []).map(bytesOf)) {
+    if (INSTALLED.test(path) || (statOf(onDisk(files, path))?.size ?? 0) > LARGEST_SETTINGS) continue;
+    const text = readFileSync(onDisk(files, path), 'latin1');
+    const isCredential = isNamedLikeCredential(path) || holdsPrivateKey(files, path);
+    for (const value of text.includes('\0') ? [] : secretValuesIn(path, text, isCredential)) traces.add(value, path);
+    await pace();
+  }
+  return traces;
 }
 
 /** Returns their paths, as bytes. */

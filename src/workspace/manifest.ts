@@ -63,6 +63,8 @@ export const manifestSchema = z.strictObject({
   staged: objectId.optional(),
   /** The agent's commits in earlier turns, latest first. It goes on from the first of them. */
   resumed: z.array(objectId).min(1).max(MOST_RESUMED).optional(),
+  /** That of a waiting result which `snapshot` holds. */
+  caution: z.string().max(LONGEST_REASON).optional(),
   /** The repository uses Git LFS, so its commits hold pointers where the disk holds content. */
   lfs: z.boolean().optional(),
   branch: branchName.nullable(),
@@ -83,8 +85,8 @@ export const resultSchema = z.strictObject({
   tip: objectId.nullable(),
   /** Why the agent's commits stayed behind, if they did. */
   dropped: z.string().max(LONGEST_REASON).optional(),
-  /** The agent left a stash, which may be all that remains there of the user's uncommitted work. */
-  stashed: z.boolean().optional(),
+  /** Why a person should read it before it is applied, if the executor saw a reason. */
+  caution: z.string().max(LONGEST_REASON).optional(),
 });
 export type Result = z.output<typeof resultSchema>;
 

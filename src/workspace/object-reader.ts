@@ -21,7 +21,7 @@ export class ObjectReader {
 
   /** Undefined if the object is larger than `most`. */
   bytes(name: string, most: number): Promise<Buffer | undefined> {
-    return this.#read(name, async (size, pieces) => {
+    return this.read(name, async (size, pieces) => {
       if (size > most) return undefined;
       const whole: Buffer[] = [];
       for await (const piece of pieces) whole.push(piece);
@@ -31,7 +31,7 @@ export class ObjectReader {
 
   /** Makes `file`, unless the object is larger than `most`. Says whether it did. */
   copy(name: string, file: string, { mode = 0o600, most = Number.POSITIVE_INFINITY }): Promise<boolean> {
-    return this.#read(name, async (size, pieces) => {
+    return this.read(name, async (size, pieces) => {
       if (size > most) return false;
       const descriptor = openSync(file, 'wx', mode);
       try {
@@ -49,7 +49,8 @@ export class ObjectReader {
     this.#session = undefined;
   }
 
-  #read<T>(name: string, use: (size: number, pieces: AsyncIterable<Buffer>) => Promise<T>): Promise<T> {
+  /** Gives `use` the object in pieces, of which it takes as many as it likes. */
+  read<T>(name: string, use: (size: number, pieces: AsyncIterable<Buffer>) => Promise<T>): Promise<T> {
     this.#session ??= this.#start();
     const { running, answers, turn } = this.#session;
     running.child.stdin.write(`${name}\n`);

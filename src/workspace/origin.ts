@@ -24,6 +24,7 @@ import { packOf } from './pack.ts';
 import { Queues, together } from './queues.ts';
 import { checkTotals } from './quota.ts';
 import { holdingsOf, keyOf } from './records.ts';
+import { inheritedCaution } from './review.ts';
 import { capture, importHistory } from './snapshot.ts';
 import { storeStaged } from './staged.ts';
 import { type Store, Stores } from './store.ts';
@@ -76,9 +77,10 @@ export class OriginTrees {
       const snapshot = isWaiting ? await this.#applier.preview(store, base, follows, follows.result) : base;
       const resumed = follows && (await commitsToResume(store, follows, { ...facts, staged }));
       const included = selection.paths.length;
+      const caution = isWaiting ? (follows.result.caution ?? inheritedCaution(follows.manifest)) : undefined;
       const manifest = parse(
         manifestSchema,
-        { version: 1, project, name, subdir, snapshot, base, staged, resumed, included, ...totals, ...facts },
+        { version: 1, project, name, subdir, snapshot, base, staged, resumed, caution, included, ...totals, ...facts },
         'bad_workspace',
       );
       await hold(store, task, manifest, selection.paths);

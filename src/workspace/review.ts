@@ -6,7 +6,7 @@ import { namesIn, statInside, statOf } from './disk.ts';
 import { Git } from './git.ts';
 import type { Sent } from './holdings.ts';
 import { badResult, looksLikeRepository, REPOSITORY_PART } from './inspect.ts';
-import type { Result } from './manifest.ts';
+import type { Manifest, Result } from './manifest.ts';
 import {
   bytesOf,
   childOf,
@@ -63,6 +63,10 @@ function hold(reason: string): MeshError {
   );
 }
 
+/** Once the earlier result has been applied, `base` holds it too. */
+export const inheritedCaution = ({ base, snapshot, caution }: Manifest): string | undefined =>
+  base === snapshot ? undefined : caution;
+
 interface Surroundings {
   branch: string | null;
   hooks: string[];
@@ -81,7 +85,9 @@ export async function review(
   changes: Change[],
   { branch, hooks }: Surroundings,
 ): Promise<void> {
-  if (result.stashed) throw hold('the agent left changes in `git stash`, and your uncommitted work may be among them');
+  if (result.caution) throw hold(result.caution);
+  const inherited = inheritedCaution(manifest);
+  if (inherited) throw hold(`it builds on an earlier result, where ${inherited}`);
   if (branch !== manifest.branch) {
     const describe = (name: string | null): string => (name === null ? 'a detached HEAD' : `branch ${name}`);
     throw hold(`it was made on ${describe(manifest.branch)} and you are now on ${describe(branch)}`);

@@ -1,0 +1,139 @@
+import assert from 'node:assert/strict';
+import { createHash, generateKeyPairSync } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { secretValuesIn } from '../../src/workspace/secret-values.ts';
+import { test } from '../support/suite.ts';
+import { COMMIT, ends, failure, read, repository, sh, write } from './trip.ts';
+
+const random = (seed) => createHash('sha256').update(`${seed}`).digest('hex');
+const TOKEN = random('token');
+const ENV = `# The settings of this machine
+NODE_ENV=development
+PORT=3000
+API_URL=https://api.internal.test/v2/orders
+MODEL=large-model-4-5-20250929
+AUTH_PROVIDER=credentials
+USE_AUTH=true
+TLS_KEY=./certs/server.key
+DATABASE_URL=postgres://postgres:postgres@localhost:5432/app_development
+SHARED_SECRET=the-same-for-everyone
+SMTP_PASSWORD=changeme
+POSTGRES_PASSWORD=postgres
+DB_PASSWORD=hunter2
+ADMIN_PASSWORD="tr0ub4dor & 3"
+WEBHOOK=https://hooks.internal.test/${TOKEN}
+`;
+
+function project() {
+  const root = repository({
+    '.gitignore': '.env\nlocal/\n',
+    'compose.yml': 'secret: the-same-for-everyone\n',
+    a: 'a\n',
+  });
+  write(root, { '.env': ENV });
+  return root;
+}
+const exposing = (source, path) =>
+  failure('needs_review', new RegExp(`from "${source}", sent by --include, is in "${path}"`));
+
+test('a result waits if a file gains a secret of an included one, in any company', async () => {
+  const root = project();
+  const { privateKey } = generateKeyPairSync('ed25519');
+  write(root, {
+    'local/deploy': privateKey.export({ type: 'pkcs8', format: 'pem' }),
+    'local/db.yml': 'prod:\n  password: s3cr3t-word\n',
+  });
+  const { run, newSlot } = ends();
+  const options = { include: ['.env', 'local'], slot: newSlot() };
+  for (const [source, path, script] of [
+    ['.env', 'copy', 'cp .env copy; echo MORE=1 >> copy'],
+    ['.env', 'a', `echo 'login("admin", "tr0ub4dor & 3")' >> a`],
+    ['.env', 'weak', 'grep DB_PASSWORD .env > weak'],
+    ['.env', 'k8s.yml', `printf 'tr0ub4dor & 3' | base64 > k8s.yml`],
+    // This one lies across two reads.
+    ['.env', 'image', `head -c 65470 /dev/zero > image; echo ${TOKEN}more >> image`],
+    ['local/db.yml', 'db.yml', 'cp local/db.yml .'],
+    ['local/deploy', 'key.ts', `tr -d '\\n' < local/deploy > key.ts`],
+  ]) {
+    await assert.rejects((await run(root, script, options)).apply, exposing(source, path), script);
+  }
+  assert.equal(sh(root, 'git status --porcelain'), '');
+  await (await run(root, 'grep WEBHOOK .env > asked', options)).apply({ reviewed: true });
+  assert.match(read(root, 'asked'), /^WEBHOOK/);
+});
+
+test('ordinary work beside included files is applied, with its commits', async () => {
+  const root = project();
+  write(root, {
+    'local/rows.json': JSON.stringify([{ id: random(1), key: 'first-name', token: 'running-fast' }]),
+    'local/node_modules/x/config.json': `{ "password": "sample-word-1", "integrity": "${random(2)}" }`,
+    'local/client.js': 'connect({ password: options.password });',
+  });
+  const agent = `sed -E 's/^(DB_PASSWORD|ADMIN_PASSWORD|WEBHOOK)=.*/\\1=/' .env > .env.example
+    cat local/*.js* local/node_modules/x/* >> a; echo more >> compose.yml; ${COMMIT} postgres`;
+  const trip = await ends().run(root, agent, { include: ['.env', 'local'] });
+  await trip.apply();
+  assert.equal(trip.result.tip, sh(trip.tree, 'git rev-parse HEAD').trim());
+  assert.match(read(root, '.env.example'), /the-same-for-everyone/);
+});
+
+test('commits stay behind if a secret is only in an earlier one, or in a message', async () => {
+  const root = project();
+  const { run } = ends();
+  for (const script of [
+    `echo ${TOKEN} > a; ${COMMIT} one; echo b > a; ${COMMIT} two`,
+    `echo c > a; ${COMMIT} ${TOKEN}`,
+  ]) {
+    const trip = await run(root, script, { include: ['.env'] });
+    assert.deepEqual(
+      [trip.result.tip, trip.result.dropped],
+      [null, 'they hold a secret from ".env", sent by --include'],
+    );
+    await trip.apply();
+  }
+});
+
+test('follow-ups to a result that waits wait too, though they include nothing', async () => {
+  const root = project();
+  const { run } = ends();
+  const after = ({ sent, result }, isApplied) => ({ follows: { ...sent, result, isApplied } });
+  const first = await run(root, 'grep WEBHOOK .env > copy', { include: ['.env'] });
+  const second = await run(root, 'mv copy moved', after(first, false));
+  const third = await run(root, 'echo b > a', after(second, false));
+  for (const trip of [second, third]) await assert.rejects(trip.apply, exposing('.env', 'copy'));
+  assert.equal(existsSync(join(root, 'moved')), false);
+  await third.apply({ reviewed: true });
+  await (await run(root, 'echo c > a', after(third, true))).apply();
+});
+
+test('each format of credential gives up its secret', () => {
+  for (const [path, text, isCredential] of [
+    ['.netrc', 'machine host login ada password open-sesame', true],
+    ['.pgpass', 'localhost:5432:app:ada:open-sesame', true],
+    ['.npmrc', '//registry.test/:_authToken=open-sesame', true],
+    ['.git-credentials', 'https://ada:open-sesame@host.test', true],
+    ['.env', "export SIGNING_KEY='open-sesame' # ours\r\n", true],
+    ['.env', 'DSN=Server=db;User=ada;Password=open-sesame;Pooling=true', true],
+    ['password.txt', 'open-sesame\n', false],
+    ['accounts.json', '{"db":{"user":"ada","password":"open-sesame"}}', false],
+    ['db.php', "['password' => 'open-sesame']", false],
+  ]) {
+    assert.ok([...secretValuesIn(path, text, isCredential)].includes('open-sesame'), text);
+  }
+});
+
+test('the search takes no longer for many secrets, or for text that is built to slow it', async () => {
+  const root = project();
+  const many = Array.from({ length: 12_000 }, (_, at) => `KEY${at}=${random(at).slice(0, 24)}-same-end\n`).join('');
+  const slow = ['a', 'a:', '://a:', 'key="', 'key= ', 'a1', 'key=a/', 'key=key='];
+  write(root, { '.env': many, ...Object.fromEntries(slow.map((unit, at) => [`local/${at}.env`, unit.repeat(1e5)])) });
+  const trip = await ends().start(root, { include: ['.env', 'local'] });
+  write(trip.tree, { large: `${'filler-same-end\n'.repeat(500_000)}${many.slice(-40)}` });
+  const began = process.cpuUsage();
+  await trip.finish();
+  assert.ok(process.cpuUsage(began).user < 10e6, 'it took over ten seconds of CPU time');
+  await assert.rejects(trip.apply, exposing('.env', 'large'));
+});
+
+test.run();
