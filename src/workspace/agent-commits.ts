@@ -29,6 +29,8 @@ async function tipOf(tree: string): Promise<string | undefined> {
       : undefined;
   };
   let value = await read('HEAD');
+  if (value === 'ref: refs/heads/.invalid')
+    throw new MeshError('bad_result', 'the agent moved its refs to a reftable, which the node does not read');
   if (value?.startsWith('ref: ')) {
     const ref = value.slice('ref: '.length);
     if (!branchName.safeParse(textOf(ref)).success) return undefined;

@@ -26,8 +26,8 @@ function configOf(store: Store, { settings }: Manifest): string {
 /** The agent has no LFS filter, so its git would commit these files' content, or put pointers in their place. */
 async function lfsFiles(store: Store, commit: string): Promise<string[]> {
   const patterns = LFS_POINTER.flatMap((pattern) => ['-e', pattern]);
-  const { output } = await store.git.attempt(['grep', '-lzIE', '--all-match', ...patterns, commit, '--']);
-  return (output.match(/[^\0]+/g) ?? []).map((found) => found.slice(commit.length + 1));
+  const output = await store.git.ask(['grep', '-lzIE', '--all-match', ...patterns, commit, '--']);
+  return (output?.match(/[^\0]+/g) ?? []).map((found) => found.slice(commit.length + 1));
 }
 
 /** An index like the user's, so that `git status` shows their uncommitted work. It keeps our record of file times. */

@@ -17,11 +17,17 @@ import { refuseNewRepository, review, surroundingsOf } from './review.ts';
 import { capture } from './snapshot.ts';
 import type { Store } from './store.ts';
 import { locateTree, realPathOf } from './tree.ts';
+import { factsOf } from './user-repository.ts';
 
 export interface ApplyOptions {
   markers?: boolean | undefined;
   /** A person asked for this result by name, so nothing but a conflict holds it. */
   reviewed?: boolean | undefined;
+}
+
+function requireRoot(root: string): void {
+  if (!statOf(root)?.isDirectory())
+    throw new MeshError('bad_workspace', `${root} is gone. Put it back, or read the result with \`diff\`.`);
 }
 
 export class Applier {
@@ -34,6 +40,7 @@ export class Applier {
   async apply(store: Store, sent: Sent, result: Result, { markers, reviewed }: ApplyOptions): Promise<string[]> {
     const earlier = await appliedBy(store, sent.task);
     if (earlier) return earlier.conflicts.map(textOf);
+    requireRoot(sent.root);
     const [changes, surroundings] = await together(
       changesOf(store, sent, result),
       reviewed ? Promise.resolve(undefined) : surroundingsOf(sent),
@@ -68,15 +75,16 @@ export class Applier {
   }
 
   async #merge(store: Store, { root, manifest }: Sent, changes: Change[], markers = false): Promise<Merge> {
-    if (!statOf(root)?.isDirectory())
-      throw new MeshError('bad_workspace', `${root} is gone. Put it back, or read the result with \`diff\`.`);
+    requireRoot(root);
     const { limits } = this.options;
     const nodeHome = await realPathOf(this.options.nodeHome);
     const usersChanges = async (): Promise<Change[]> => {
       const tree = await locateTree(root, root, nodeHome);
       const nothing = new Selection(root, [], nodeHome, limits);
-      const now = tree && (await capture(store, tree, nothing, nodeHome, limits));
-      return now ? changesBetween(store, manifest.base, now.commit) : [];
+      if (!tree) return [];
+      const learned = Promise.resolve(await factsOf(tree));
+      const now = await capture(store, tree, nothing, nodeHome, limits, { learned });
+      return changesBetween(store, manifest.base, now.commit);
     };
     const options = { store, root, barred: bytesOf(relative(root, nodeHome)), markers };
     // If the tree can no longer be read whole, its renames stay conflicts.

@@ -11,6 +11,15 @@ import { parentsOf, textOf } from './paths.ts';
 import { keyOf } from './records.ts';
 import type { Store } from './store.ts';
 
+const SETTINGS = [
+  'core.hooksPath=/dev/null',
+  // Hooks that are named in the config do not heed the setting above.
+  'hook.reference-transaction.enabled=false',
+  'hook.post-index-change.enabled=false',
+  'core.splitIndex=false',
+  'core.safecrlf=false',
+];
+
 /** What the last commit lacks, leaving out what only seems changed: submodules, and files outside a sparse checkout. */
 async function uncommitted(store: Store, parent: string, manifest: Manifest, result: Result): Promise<Change[]> {
   const all = await changesBetween(store, parent, result.commit);
@@ -33,19 +42,11 @@ export async function writeBranch(store: Store, sent: Sent, result: Result, name
   if (!branchName.safeParse(name).success || /^-|^HEAD$|^@$|\.$/.test(name)) {
     throw new MeshError('bad_request', `${JSON.stringify(name)} cannot name a branch. Choose another name.`);
   }
-  const git = Git.users(
-    root,
-    '-c',
-    'core.hooksPath=/dev/null',
-    '-c',
-    'core.splitIndex=false',
-    '-c',
-    'core.safecrlf=false',
-  );
+  const git = Git.users(root).with({}, ...SETTINGS);
   const ref = `refs/heads/${name}`;
   // Making the branch that an unborn HEAD points at would move HEAD.
-  const isCurrent = textOf((await git.attempt(['symbolic-ref', '--quiet', 'HEAD'])).output) === `${ref}\n`;
-  if (isCurrent || (await git.attempt(['show-ref', '--verify', '--quiet', ref])).code === 0) {
+  const isCurrent = textOf((await git.ask(['symbolic-ref', '--quiet', 'HEAD'])) ?? '') === `${ref}\n`;
+  if (isCurrent || (await git.ask(['show-ref', '--verify', '--quiet', ref])) !== undefined) {
     throw new MeshError('bad_request', `Branch ${name} exists already. Choose another name.`);
   }
   const commits = (await store.records.get(keyOf(task)))?.output.slice(1) ?? [];

@@ -63,7 +63,8 @@ export function treeWith(
     const git = repository.with({ GIT_INDEX_FILE: join(scratch, 'index') });
     await git.run(['read-tree', commit ?? '--empty']);
     await indexChanges(git, changes);
-    return git.line(['write-tree']);
+    // In a partial clone, git would download every file to see that it exists.
+    return git.line(['write-tree', ...(repository === store.git ? [] : ['--missing-ok'])]);
   });
 }
 

@@ -7,7 +7,7 @@ import { MeshError } from '../base/errors.ts';
 import { statOf } from './disk.ts';
 import { Git } from './git.ts';
 import { LONGEST_EXCLUDES } from './manifest.ts';
-import { bytesOf, onDisk, parentsOf, textOf } from './paths.ts';
+import { bytesOf, onDisk, parentOf, parentsOf, textOf } from './paths.ts';
 import type { Tree } from './tree.ts';
 
 /** Git knows none of these in a pattern. */
@@ -42,20 +42,19 @@ function remainders(parts: string[], names: string[]): string[][] {
   return places.filter((at) => at < parts.length).map((at) => parts.slice(at));
 }
 
-/** A rule that is tied to its own directory, in pieces. Undefined if it holds at any depth. */
-function anchored(rule: string): { sign: string; pattern: string; end: string } | undefined {
+/** A pattern with a slash is tied to the rule's own directory. Any other holds at every depth. */
+function partsOf(rule: string): { sign: string; pattern: string; end: string; isTied: boolean } {
   const [, sign = '', pattern = '', end = ''] = /^(!?)(.*?)(\/? *)$/s.exec(rule) ?? [];
-  return pattern.includes('/') ? { sign, pattern: pattern.replace(/^\//, ''), end } : undefined;
+  return { sign, pattern: pattern.replace(/^\//, ''), end, isTied: pattern.includes('/') };
 }
 
 /** The rules as they apply inside `path`, which is below the directory that they were written for. */
 function seenFrom(path: string, rules: string[]): string[] {
   if (!path) return rules;
   return rules.flatMap((rule) => {
-    const found = anchored(rule);
-    if (!found) return rule;
-    const rests = remainders(found.pattern.split('/'), path.split('/'));
-    return rests.map((rest) => `${found.sign}/${rest.join('/')}${found.end}`);
+    const { sign, pattern, end, isTied } = partsOf(rule);
+    if (!isTied) return rule;
+    return remainders(pattern.split('/'), path.split('/')).map((rest) => `${sign}/${rest.join('/')}${end}`);
   });
 }
 
@@ -67,21 +66,54 @@ async function personalFile(top: string, configured: string | undefined): Promis
   return resolve(top, textOf(path?.slice(0, -1) ?? ''));
 }
 
-/** The weakest rule first, since in one file git lets the last that matches decide. `configured` is core.excludesFile. */
-export async function excludesOf({ root, common, around }: Tree, configured: string | undefined): Promise<string> {
+/** The rules of the .gitignore files that a sparse checkout leaves out, which git reads from its index. Outermost first. */
+async function absentRules(top: string): Promise<string[]> {
+  const git = Git.users(top);
+  const listing = await git.run(['ls-files', '-z', '-t', '--stage', '--', ':(glob)**/.gitignore']);
+  const absent = [...listing.matchAll(/S 100\d+ (\w+) 0\t([^\0]+)\0/g)]
+    .map(([, id = '', path = '']) => ({ id, path, directory: parentOf(path) }))
+    .filter(({ path, directory }) => !statOf(onDisk(top, path)) && statOf(onDisk(top, directory)))
+    .sort((one, other) => one.directory.length - other.directory.length);
+  const lists: string[][] = [];
+  for (const { id, directory } of absent) {
+    const prefix = directory ? `/${directory.replace(/[\\*?[]/g, '\\$&').replaceAll('\n', '?')}/` : '/';
+    const rules = rulesOf(await git.run(['cat-file', 'blob', id])).map(partsOf);
+    lists.push(rules.map(({ sign, pattern, end, isTied }) => sign + prefix + (isTied ? '' : '**/') + pattern + end));
+  }
+  return lists.flat();
+}
+
+/** A rule's own carriage return needs another after it. */
+const fileOf = (rules: string[]): string => rules.map((rule) => `${rule}${rule.endsWith('\r') ? '\r' : ''}\n`).join('');
+
+/** Each has the weakest rule first, since in one file git lets the last that matches decide. */
+export interface Excludes {
+  /** For the executor. */
+  excludes: string;
+  /** To stand in for core.excludesFile here, if there are rules that `check-ignore --no-index` would not see. */
+  unseen?: string | undefined;
+}
+
+/** `configured` is core.excludesFile. */
+export async function excludesOf(
+  { root, common, around }: Tree,
+  configured: string | undefined,
+  mayLackRules: boolean,
+): Promise<Excludes> {
   const [top, repository] = [around?.top ?? root, around?.common ?? common];
-  if (repository === undefined) return '';
+  if (repository === undefined) return { excludes: '' };
   const part = bytesOf(relative(top, root));
   const files = [await personalFile(top, configured), join(repository, 'info/exclude')];
-  const lists = await Promise.all(files.map(async (file) => seenFrom(part, await rulesIn(file))));
+  const absent = mayLackRules ? await absentRules(top) : [];
+  const outer = [...(await Promise.all(files.map(rulesIn))), absent].flat();
+  const lists = [seenFrom(part, outer)];
   for (const parent of part ? ['', ...parentsOf(part).map((path) => `${path}/`)] : []) {
     const file = onDisk(top, `${parent}.gitignore`);
     // Git follows no link of this name.
     if (statOf(file)?.isFile()) lists.push(seenFrom(part.slice(parent.length), await rulesIn(file)));
   }
-  // A rule's own carriage return needs another after it.
-  const text = lists.flatMap((rules) => rules.map((rule) => `${rule}${rule.endsWith('\r') ? '\r' : ''}\n`)).join('');
-  if (text.length <= LONGEST_EXCLUDES) return text;
+  const excludes = fileOf(lists.flat());
+  if (excludes.length <= LONGEST_EXCLUDES) return { excludes, unseen: absent.length > 0 ? fileOf(outer) : undefined };
   throw new MeshError(
     'too_large',
     `Your ignore rules outside the tree (${files.join(', ')}) hold more than ${LONGEST_EXCLUDES} bytes. Shorten them, or move some to a .gitignore in the tree.`,

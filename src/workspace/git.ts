@@ -44,7 +44,9 @@ export class Git {
 
   /** In the user's repository, with their settings. An empty value turns fsmonitor off; 2.34 would run `false`. */
   static users(cwd: string, ...flags: string[]): Git {
-    const env = { ...inherited(/^GIT_(CONFIG_|CEILING_|EXEC_PATH)/), LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0' };
+    const kept = inherited(/^GIT_(CONFIG_|CEILING_|DISCOVERY_|EXEC_PATH)/);
+    // Grafts, like replacements, would show parents that the commits do not have. No file can be at this path.
+    const env = { ...kept, LC_ALL: 'C', GIT_OPTIONAL_LOCKS: '0', GIT_GRAFT_FILE: '/dev/null/none' };
     return new Git(cwd, env, ['--no-replace-objects', '-c', 'core.fsmonitor=', ...flags]);
   }
 
@@ -98,11 +100,12 @@ export class Git {
     return output;
   }
 
-  /** For commands that say "no" or "none" with exit code 1, which gives undefined. A failure is never taken for that. */
+  /** Undefined where git says "no" or "none", with exit code 1, or finds no repository. A failure is never taken for that. */
   async ask(args: string[]): Promise<string | undefined> {
     const { code, output, complaint } = await this.attempt(args);
-    if (code !== 0 && code !== 1) throw gitFailure(args, complaint);
-    return code === 0 ? output : undefined;
+    if (code === 0) return output;
+    if (code === 1 || complaint.includes('not a git repository')) return undefined;
+    throw gitFailure(args, complaint);
   }
 
   async line(args: string[], input?: Input): Promise<string> {
@@ -144,6 +147,8 @@ export function gitFailure(args: string[], complaint: string): MeshError {
 
 /** Whether an error's message blames this machine, and says nothing against the objects that were being handled. */
 export const isLocalTrouble = (message: string): boolean => FULL_DISK.test(message) || OTHER_TROUBLE.test(message);
+
+export const wasKilled = (message: string): boolean => message.includes('ended by SIG');
 
 /** Resolves with the source's own error, if it had one. */
 async function feed({ child }: Running, input: Input = ''): Promise<{ error: unknown } | undefined> {

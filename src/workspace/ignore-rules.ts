@@ -8,16 +8,12 @@ const FIELDS = 4;
 export class IgnoreRules {
   #session: { running: Running; answers: AsyncGenerator<string[]> } | undefined;
 
-  /** The rules are not read until `written`. */
-  constructor(
-    private readonly git: Git,
-    private readonly written?: Promise<unknown>,
-  ) {}
+  /** A function can wait until the rules have been written. */
+  constructor(private readonly git: Git | (() => Promise<Git>)) {}
 
   async ignored(paths: string[]): Promise<boolean[]> {
     if (!this.#session) {
-      await this.written;
-      const running = this.git.start(COMMAND);
+      const running = (typeof this.git === 'function' ? await this.git() : this.git).start(COMMAND);
       this.#session = { running, answers: splitRecords(running.stdout) };
     }
     const { running, answers } = this.#session;

@@ -172,7 +172,7 @@ export async function secretsIn(store: Store, directory: string): Promise<Secret
   for (const path of ((await readJson(join(directory, 'paths'), pathsSchema)) ?? []).map(bytesOf)) {
     if (!isNamedLikeCredential(path) && !holdsPrivateKey(files, path)) continue;
     const { entry, stat } = await observe(store, files, path);
-    if (entry && stat?.size && (await store.git.attempt(['cat-file', '-e', entry.id])).code !== 0)
+    if (entry && stat?.size && (await store.git.ask(['cat-file', '-e', entry.id])) === undefined)
       secrets.set(entry.id, stat.size);
   }
   return secrets;

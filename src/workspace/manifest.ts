@@ -67,6 +67,8 @@ export const manifestSchema = z.strictObject({
   caution: z.string().max(LONGEST_REASON).optional(),
   /** The repository uses Git LFS, so its commits hold pointers where the disk holds content. */
   lfs: z.boolean().optional(),
+  /** Its config names hooks, as git allows from 2.54. */
+  hooked: z.boolean().optional(),
   branch: branchName.nullable(),
   sparse: z.boolean(),
   /** From a partial clone, so `history` may lack objects. */

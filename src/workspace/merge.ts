@@ -2,12 +2,12 @@
 // Each path is merged by itself; renames.ts pairs paths up when that conflicts.
 import type { Stats } from 'node:fs';
 import { join } from 'node:path';
-import { MeshError } from '../base/errors.ts';
+import { MeshError, messageOf } from '../base/errors.ts';
 import { type Change, type Entry, EXECUTABLE, SYMLINK, same } from './changes.ts';
 import type { ContentMerger } from './content-merge.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
 import { brokenParent, namesIn, pacer, statInside, statOf } from './disk.ts';
-import { Git } from './git.ts';
+import { Git, isLocalTrouble } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import { contentOf, observe } from './local-file.ts';
 import { folded, isWithin, named, onDisk, parentsOf, textOf } from './paths.ts';
@@ -54,8 +54,10 @@ async function staysHome({ store, root }: MergeOptions, path: string): Promise<b
     const rules = new IgnoreRules(git);
     return rules.ignored([local]).finally(() => rules.close());
   };
-  const [outer] = await ask(Git.users(root), path).catch(() =>
-    ask(store.git.inTree(root, join(store.directory, 'index')), path),
+  const [outer] = await ask(Git.users(root), path).catch((error: unknown) =>
+    isLocalTrouble(messageOf(error))
+      ? Promise.reject(error)
+      : ask(store.git.inTree(root, join(store.directory, 'index')), path),
   );
   const [inner] = nearest
     ? await ask(Git.users(join(root, textOf(nearest))), path.slice(nearest.length + 1)).catch(() => [true])

@@ -2,11 +2,12 @@
 
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
-import { MeshError } from '../base/errors.ts';
+import { MeshError, messageOf } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Limits } from '../config/schema.ts';
 import { Applier, type ApplyOptions } from './apply.ts';
 import { writeBranch } from './branch.ts';
+import { wasKilled } from './git.ts';
 import { commitsToResume, hold, includedBy, requireHeld, requireReceived, type Sent } from './holdings.ts';
 import { receiveResult } from './homecoming.ts';
 import { archiveOf, Selection } from './included.ts';
@@ -32,6 +33,9 @@ import { locateTree, realPathOf, type Tree } from './tree.ts';
 import { factsOf } from './user-repository.ts';
 
 export type { ApplyOptions, Sent, Tree };
+
+/** A local task fails for good if its result is not stored, so one git that was killed must not decide that. */
+const TRIES_IF_KILLED = 3;
 
 export class OriginTrees {
   readonly #stores: Stores;
@@ -63,11 +67,12 @@ export class OriginTrees {
     return this.#exclusively(project, store, async () => {
       const nodeHome = await realPathOf(this.options.nodeHome);
       const selection = new Selection(root, include, nodeHome, limits);
-      const imported = factsOf(tree).then((facts) => importHistory(store, tree, facts).then(() => facts));
+      const learned = factsOf(tree);
+      const imported = learned.then(({ facts }) => importHistory(store, tree, facts).then(() => facts));
       const [facts, staged, { commit: base, files, bytes, heldBack }] = await together(
         imported,
         imported.then((known) => storeStaged(store, tree, known)),
-        capture(store, tree, selection, nodeHome, limits, imported),
+        capture(store, tree, selection, nodeHome, limits, { learned, imported }),
       );
       const totals = { files: files + selection.totals.files, bytes: bytes + selection.totals.bytes };
       checkTotals(totals, limits);
@@ -137,9 +142,15 @@ export class OriginTrees {
   }
 
   /** An error from `fetch` or its stream comes out unchanged, and the call can be repeated. */
-  receive(sent: Sent, result: Result, fetch: Fetch): Promise<FileChange[]> {
+  async receive(sent: Sent, result: Result, fetch: Fetch): Promise<FileChange[]> {
     const store = this.#storeOf(sent);
-    return store.use(() => receiveResult(store, sent, result, fetch, this.options.limits));
+    for (let tries = 1; ; tries++) {
+      try {
+        return await store.use(() => receiveResult(store, sent, result, fetch, this.options.limits));
+      } catch (error) {
+        if (tries === TRIES_IF_KILLED || !wasKilled(messageOf(error))) throw error;
+      }
+    }
   }
 
   diff(sent: Sent, result: Result): Readable {

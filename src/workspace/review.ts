@@ -1,8 +1,9 @@
 // Finds reasons for a result to wait until a person has asked for it.
+import { homedir } from 'node:os';
 import { join, posix, relative, resolve } from 'node:path';
 import { MeshError } from '../base/errors.ts';
 import { type Change, SYMLINK, targetOf } from './changes.ts';
-import { namesIn, statInside, statOf } from './disk.ts';
+import { namesIn, statIfReadable, statInside, statOf } from './disk.ts';
 import { Git } from './git.ts';
 import type { Sent } from './holdings.ts';
 import { badResult, looksLikeRepository, REPOSITORY_PART } from './inspect.ts';
@@ -21,7 +22,7 @@ import {
 } from './paths.ts';
 import type { Store } from './store.ts';
 import { realPathOf } from './tree.ts';
-import { branchOf } from './user-repository.ts';
+import { branchOf, configOf } from './user-repository.ts';
 
 /** Files and directories, at any depth, from which a tool takes commands without being told to. */
 const RUN_UNASKED = new Set([
@@ -34,15 +35,27 @@ const RUN_UNASKED = new Set([
   ...['lefthook.yml', '.lefthook.yml', 'lefthook.yaml', 'lefthook-local.yml', '.lefthook'],
 ]);
 
+const SHELL_WORD = /(["'])(.*?)\1|[^\s"';&|()<>=]+/g;
+
 /** The hooks directory that git uses here, and wherever the hooks in it lead, from the root. */
 async function hookPaths(root: string): Promise<string[]> {
-  const { code, output } = await Git.users(root).attempt(['rev-parse', '--git-path', 'hooks']);
-  if (code !== 0) return [];
+  const output = await Git.users(root).ask(['rev-parse', '--git-path', 'hooks']);
+  if (output === undefined) return [];
   const directory = resolve(root, textOf(output.slice(0, -1)));
   const hooks = (await namesIn(directory)).map((name) => join(directory, textOf(name)));
   const links = hooks.filter((hook) => statOf(hook)?.isSymbolicLink());
   const paths = [directory, ...(await Promise.all([directory, ...links].map(realPathOf)))];
   return paths.map((path) => folded(bytesOf(relative(root, path))));
+}
+
+/** The files that are named in the commands of the config's hooks, from the root. Those run at the repository's top. */
+async function hookScripts(root: string): Promise<string[]> {
+  const [config, up] = await Promise.all([configOf(root), Git.users(root).ask(['rev-parse', '--show-cdup'])]);
+  const files = [...config]
+    .flatMap(([key, command]) => (key.startsWith('hook.') ? [...command.matchAll(SHELL_WORD)] : []))
+    .map(([word, , quoted]) => resolve(root, up?.trim() ?? '', (quoted ?? word).replace(/^~(?=\/)/, homedir)))
+    .filter((file) => statIfReadable(file)?.isDirectory() === false);
+  return [...files, ...(await Promise.all(files.map(realPathOf)))].map((file) => folded(bytesOf(relative(root, file))));
 }
 
 async function leavesTree(root: string, path: string, target: string): Promise<boolean> {
@@ -74,8 +87,12 @@ interface Surroundings {
 
 export async function surroundingsOf({ root, manifest }: Sent): Promise<Surroundings> {
   const wasRepository = manifest.branch !== null || manifest.history.length > 0;
-  const [branch, hooks] = await Promise.all([wasRepository ? branchOf(root) : null, hookPaths(root)]);
-  return { branch, hooks };
+  const [branch, hooks, scripts] = await Promise.all([
+    wasRepository ? branchOf(root) : null,
+    hookPaths(root),
+    manifest.hooked ? hookScripts(root) : [],
+  ]);
+  return { branch, hooks: [...hooks, ...scripts] };
 }
 
 export async function review(

@@ -73,7 +73,7 @@ export class SlotTree {
     // The walk runs beside git, by the index as it was. What it finds stands if git leaves the same names.
     const [before, tracked] = [this.#listing(), this.#listing()];
     const written = this.git.run(['read-tree', '--reset', '-u', snapshot]);
-    const rules = new IgnoreRules(this.git, written);
+    const rules = new IgnoreRules(() => written.then(() => this.git));
     const [, early, { names }] = await together(
       written,
       countIfClean(tree, (visitor) => this.#walk(visitor, { tracked, rules })),

@@ -1,5 +1,5 @@
 // Stores the user's tree, as it is on disk, in the node's repository.
-import { createWriteStream, statSync, utimesSync } from 'node:fs';
+import { createWriteStream, statSync, utimesSync, writeFileSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { join, relative } from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -7,7 +7,8 @@ import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
 import { flush, statOf, withScratch } from './disk.ts';
-import { Git } from './git.ts';
+import type { Excludes } from './excludes.ts';
+import { Git, isLocalTrouble } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
 import type { Selection } from './included.ts';
 import { PathListing, Spool } from './listing.ts';
@@ -21,6 +22,8 @@ import type { Tree } from './tree.ts';
 import type { Facts } from './user-repository.ts';
 import { type Scope, type Visitor, walk } from './walk.ts';
 
+const UNREADABLE = /index file|repository extension|repo version|bad config/i;
+
 /** Copies recent commits in. Hashing then finds most files stored already, and the user's `gc` cannot hurt a task. */
 export async function importHistory(store: Store, { common }: Tree, { history, partial }: Facts): Promise<void> {
   const recent = await store.records.recent();
@@ -31,9 +34,26 @@ export async function importHistory(store: Store, { common }: Tree, { history, p
   await store.git.borrowing(join(common, 'objects')).run(command, packInput(wanted, held));
 }
 
-async function scopeOf(git: Git, prefix: string, listing: string): Promise<Scope> {
+async function scopeOf(git: Git, prefix: string, listing: string, rules = new IgnoreRules(git)): Promise<Scope> {
   await pipeline(git.stream(['ls-files', '-z']), createWriteStream(listing));
-  return { prefix, tracked: new PathListing(listing), rules: new IgnoreRules(git) };
+  return { prefix, tracked: new PathListing(listing), rules };
+}
+
+/** What goes on beside a capture. Hashing waits for `imported`, since it then has little to store. */
+interface Beside {
+  learned: Promise<Pick<Excludes, 'unseen'>>;
+  imported?: Promise<unknown>;
+}
+
+function usersScope(root: string, scratch: string, { learned }: Beside): Promise<Scope> {
+  const [git, file] = [Git.users(root), join(scratch, 'excludes')];
+  const withAllRules = async (): Promise<Git> => {
+    const { unseen } = await learned;
+    if (unseen === undefined) return git;
+    writeFileSync(file, unseen, 'latin1');
+    return git.with({}, `core.excludesFile=${file}`);
+  };
+  return scopeOf(git, '', join(scratch, 'tracked'), new IgnoreRules(withAllRules));
 }
 
 export interface Capture extends Totals {
@@ -41,18 +61,17 @@ export interface Capture extends Totals {
   heldBack: string[];
 }
 
-/** Hashing waits for `imported`, since it then has little to store. */
 export function capture(
   store: Store,
   { root, kind }: Tree,
   selection: Selection,
   nodeHome: string,
   limits: Limits,
-  imported?: Promise<unknown>,
+  beside: Beside,
 ): Promise<Capture> {
   return withScratch(store.directory, async (scratch) => {
     // This comes first: the scan's git has many threads, which would hold it up, and the walk with it.
-    const users = kind === 'plain' ? undefined : await scopeOf(Git.users(root), '', join(scratch, 'tracked'));
+    const users = kind === 'plain' ? undefined : await usersScope(root, scratch, beside);
     const index = join(store.directory, 'index');
     const began = statSync(scratch).mtime;
     const scan = new Scan({ store, root, index, scratch, limits, isSlot: false });
@@ -84,8 +103,16 @@ export function capture(
         if (holdsTracked) return undefined;
         if (!directory.startsWith(lastNested)) lastNested = directory;
         const git = Git.users(join(root, textOf(directory)), '--git-dir=.git', '--work-tree=.');
-        // If that .git is broken, this is just a directory.
-        return scopeOf(git, directory, join(scratch, `nested-${nested++}`)).catch(() => undefined);
+        return scopeOf(git, directory, join(scratch, `nested-${nested++}`)).catch((error: unknown) => {
+          const reason = messageOf(error);
+          if (isLocalTrouble(reason)) throw error;
+          // If that .git is no repository, this is just a directory.
+          if (!UNREADABLE.test(reason)) return undefined;
+          throw new MeshError(
+            'bad_workspace',
+            `Git cannot read the repository in ${named([directory])}, so what it ignores is unknown (${reason}). Repair it, or ignore that directory.`,
+          );
+        });
       },
       async ignored(path, isDirectory) {
         await selection.offer(path, isDirectory);
@@ -95,7 +122,7 @@ export function capture(
       .run(async () => {
         const scope = users ?? { prefix: '', tracked: new PathListing(), rules: new IgnoreRules(scan.git) };
         await walk(root, scope, visitor);
-        await imported;
+        await beside.imported;
       })
       .finally(() => wasCleared.close())
       .catch((error: unknown) => {

@@ -7,7 +7,15 @@ import type { Tree } from './tree.ts';
 import type { Facts } from './user-repository.ts';
 
 /** Unmerged paths are left as they are in HEAD. */
-const STAGED = ['diff-index', '--cached', '-z', '--no-renames', '--ita-invisible-in-index', '--diff-filter=u'];
+const STAGED = [
+  'diff-index',
+  '--cached',
+  '-z',
+  '--no-renames',
+  '--ita-invisible-in-index',
+  '--diff-filter=u',
+  '--ignore-submodules=none',
+];
 
 /** Stores the user's index as a commit. Undefined if nothing is staged. */
 export async function storeStaged(store: Store, { root, common }: Tree, facts: Facts): Promise<string | undefined> {

@@ -9,20 +9,22 @@ import type { Tree } from './tree.ts';
 
 export type Facts = Pick<
   Manifest,
-  'history' | 'shallow' | 'branch' | 'sparse' | 'partial' | 'lfs' | 'settings' | 'excludes'
+  'history' | 'shallow' | 'branch' | 'sparse' | 'partial' | 'lfs' | 'hooked' | 'settings' | 'excludes'
 >;
+
+const isOn = (value = ''): boolean => !/^(?:false|no|off|0|)$/i.test(value);
 
 export async function branchOf(root: string): Promise<string | null> {
   // Reading the file spares a process. A linked tree has none there, and with reftable it names `.invalid`.
   const [, named] = /^ref: refs\/heads\/([^.].*)\n$/.exec(textIn(join(root, '.git/HEAD')) ?? '') ?? [];
   if (named) return named;
-  const { output } = await Git.users(root).attempt(['symbolic-ref', '--quiet', 'HEAD']);
+  const output = (await Git.users(root).ask(['symbolic-ref', '--quiet', 'HEAD'])) ?? '';
   return output.startsWith('refs/heads/') ? textOf(output.slice('refs/heads/'.length, -1)) : null;
 }
 
-async function configOf(root: string): Promise<Map<string, string>> {
-  const keys = '^(user\\.|core\\.|extensions\\.partialclone$|remote\\..*\\.promisor$)';
-  const { output } = await Git.users(root).attempt(['config', '-z', '--get-regexp', keys]);
+export async function configOf(root: string): Promise<Map<string, string>> {
+  const keys = '^(user\\.|core\\.|extensions\\.partialclone$|remote\\..*\\.promisor$|hook\\..*\\.command$)';
+  const output = (await Git.users(root).ask(['config', '-z', '--get-regexp', keys])) ?? '';
   const pairs = [...textOf(output).matchAll(/([^\n\0]+)(?:\n([^\0]*))?\0/g)];
   return new Map(pairs.map(([, key = '', value = 'true']) => [key, value]));
 }
@@ -38,25 +40,34 @@ async function historyOf({ root, common }: Tree, depth: number): Promise<Pick<Fa
   return { history, shallow: commits.filter(([, ...parents]) => isCut(parents)).map(([id = '']) => id) };
 }
 
-export async function factsOf(tree: Tree): Promise<Facts> {
+/** `unseen` is as in `Excludes`. */
+export async function factsOf(tree: Tree): Promise<{ facts: Facts; unseen: string | undefined }> {
   const isRepository = tree.kind === 'repository';
   const [config, branch, deep] = await Promise.all([
     configOf(tree.kind === 'plain' ? '/' : tree.root),
     isRepository ? branchOf(tree.root) : null,
     historyOf(tree, HISTORY_DEPTH),
   ]);
-  const partial = isRepository && [...config.keys()].some((key) => /^(remote|extensions)\./.test(key));
+  const partial =
+    isRepository &&
+    [...config].some(([key, value]) => key.startsWith('extensions.') || (key.startsWith('remote.') && isOn(value)));
+  const isSparse = isOn(config.get('core.sparsecheckout'));
+  // A cone always has the .gitignore files above what it holds.
+  const mayLackRules = isSparse && !isOn(config.get('core.sparsecheckoutcone'));
+  const { excludes, unseen } = await excludesOf(tree, config.get('core.excludesfile'), mayLackRules);
   const settings = Object.keys(settingsSchema.shape).flatMap((key) =>
     config.has(key) ? [[key, config.get(key)]] : [],
   );
-  return {
+  const facts = {
     // The files of a partial clone's older commits were never downloaded.
     ...(partial ? await historyOf(tree, 1) : deep),
     branch,
     partial,
     lfs: tree.common !== undefined && statOf(join(tree.common, 'lfs/objects')) !== undefined,
-    sparse: isRepository && /^(true|yes|on|1)$/i.test(config.get('core.sparsecheckout') ?? ''),
+    sparse: isRepository && isSparse,
+    hooked: [...config.keys()].some((key) => key.startsWith('hook.')),
     settings: Object.fromEntries(settings),
-    excludes: await excludesOf(tree, config.get('core.excludesfile')),
+    excludes,
   };
+  return { facts, unseen };
 }

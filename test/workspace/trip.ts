@@ -7,7 +7,7 @@ import { configSchema } from '../../src/config/schema.ts';
 import { ExecutorTrees } from '../../src/workspace/executor.ts';
 import { manifestSchema, resultSchema } from '../../src/workspace/manifest.ts';
 import { OriginTrees } from '../../src/workspace/origin.ts';
-import { tempDir } from '../support/suite.ts';
+import { defer, tempDir } from '../support/suite.ts';
 
 process.env.GIT_CONFIG_GLOBAL = '/dev/null';
 process.env.GIT_CONFIG_NOSYSTEM = '1';
@@ -53,6 +53,15 @@ export function contents(root, prefix = '', found = {}) {
 
 export const lines = (count, edits = {}) =>
   Array.from({ length: count }, (_, at) => `${edits[at] ?? `line ${at}`}\n`).join('');
+
+/** Until the test ends. */
+export function setEnvironment(variables) {
+  for (const [name, value] of Object.entries(variables)) {
+    const before = process.env[name];
+    defer(() => (before === undefined ? delete process.env[name] : Object.assign(process.env, { [name]: before })));
+    process.env[name] = value;
+  }
+}
 
 export const failure = (code, message = /./) => ({ code, message });
 
