@@ -1,6 +1,7 @@
 // Writes a directory as a tar stream, with names as Python's tarfile and `tar -C directory .` give them.
 import {
   type BigIntStats,
+  chmodSync,
   closeSync,
   constants,
   lstatSync,
@@ -31,13 +32,22 @@ export async function* tarOf(root: string, budget: ArchiveBudget): AsyncGenerato
   yield Buffer.concat([...pieces, Buffer.alloc(2 * BLOCK)]);
 }
 
+/** An agent may have locked its own work. What is only read-only stays so. */
+function madeReadable(path: string): BigIntStats {
+  // Inode numbers can be too large for a plain number to tell apart.
+  const stats = lstatSync(path, { bigint: true });
+  const [mode, needed] = [Number(stats.mode), stats.isDirectory() ? 0o500 : stats.isFile() ? 0o400 : 0];
+  if ((mode & needed) === needed) return stats;
+  chmodSync(path, mode | needed | 0o200);
+  return lstatSync(path, { bigint: true });
+}
+
 function* walk(root: string, budget: ArchiveBudget): Generator<Buffer> {
   const firstNames = new Map<string, string>();
   const waiting = ['.'];
   for (let path = waiting.pop(); path !== undefined; path = waiting.pop()) {
     const absolute = join(root, path);
-    // Inode numbers can be too large for a plain number to tell apart.
-    const stats = lstatSync(absolute, { bigint: true });
+    const stats = madeReadable(absolute);
     // A FIFO or socket has no content, and means nothing on another machine.
     if (!stats.isFile() && !stats.isDirectory() && !stats.isSymbolicLink()) continue;
     const [inode, size] = [`${stats.dev}:${stats.ino}`, Number(stats.size)];

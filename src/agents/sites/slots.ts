@@ -4,7 +4,7 @@ import { existsSync, mkdirSync, readFileSync, rmSync, utimesSync } from 'node:fs
 import { mkdir, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { writeDurably } from '../../store/state-file.ts';
-import { removeAll } from '../../workspace/disk.ts';
+import { removeAll, unlockWay } from '../../workspace/disk.ts';
 import { bytesOf } from '../../workspace/paths.ts';
 import type { Pool } from '../processes/pool.ts';
 
@@ -77,6 +77,8 @@ export class Slots {
     this.#held.add(name);
     const setAside = async (to: string): Promise<void> => {
       await mkdir(dirname(to), { recursive: true });
+      // A directory that moves to another parent must itself be writable.
+      await unlockWay(tree, '');
       await rename(tree, to);
       await rm(base, { recursive: true, force: true });
     };
