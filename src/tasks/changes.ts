@@ -118,9 +118,9 @@ export class Changes {
     task.note({ changes: { status: task.facts.supersededBy ? 'discarded' : 'waiting', files } });
   }
 
-  diff(task: Task): Readable {
+  diff(task: Task, options?: { binary: boolean }): Readable {
     const result = resultOf(task);
-    return this.trees.diff(sentOf(task), result);
+    return this.trees.diff(sentOf(task), result, options);
   }
 
   /** Returns the paths that were given conflict markers. */

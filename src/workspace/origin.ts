@@ -153,9 +153,10 @@ export class OriginTrees {
     }
   }
 
-  diff(sent: Sent, result: Result): Readable {
+  /** With `binary`, `git apply` can make the whole result from it. Without, a binary file is only named. */
+  diff(sent: Sent, result: Result, { binary = false } = {}): Readable {
     const store = this.#storeOf(sent);
-    const command = ['diff-tree', '-r', '-p', '-M', sent.manifest.base, result.commit];
+    const command = ['diff-tree', '-r', '-p', '-M', ...(binary ? ['--binary'] : []), sent.manifest.base, result.commit];
     return Readable.from(
       store.serve(() => store.git.with({}, 'core.quotePath=false').stream(command)),
       { objectMode: false },

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
+import { buffer, text } from 'node:stream/consumers';
 import { tempDir, test } from '../support/suite.ts';
 import { COMMIT, contents, ends, INIT, read, repository, sh, write } from './trip.ts';
 
@@ -10,11 +10,13 @@ async function roundTrip(root, script, options) {
   const before = contents(root);
   const repositoryState = () => sh(root, 'test ! -d .git || find .git -type f -exec cksum {} + | sort');
   const stateBefore = repositoryState();
-  const trip = await ends().start(root, options);
+  const { origin, start } = ends();
+  const trip = await start(root, options);
   assert.deepEqual(contents(trip.tree), before);
   trip.status = sh(trip.tree, 'git status --porcelain');
   sh(trip.tree, script);
   trip.files = await trip.finish();
+  trip.patch = (binary) => buffer(origin.diff(trip.sent, trip.result, { binary }));
   await trip.apply();
   assert.deepEqual(contents(root), contents(trip.tree));
   assert.notDeepEqual(contents(root), before);
@@ -50,7 +52,7 @@ test('a task that changes nothing has no result', async () => {
   assert.equal((await ends().run(repository({ a: 'a' }), 'touch a')).files, null);
 });
 
-test('every kind of file and change makes the trip both ways', async () => {
+test('every kind of file and change makes the trip both ways, and as a patch', async () => {
   const names = ['with space', 'new\nline', '日本語/файл', '-dash', ':colon', 'q"uo\\te', '*', 'tab\there'];
   const root = repository({
     edit: '1',
@@ -68,12 +70,17 @@ test('every kind of file and change makes the trip both ways', async () => {
     empty: '',
   });
   sh(root, 'chmod +x stop; ln -s edit link; ln -s missing dangling; ln -s dir to-dir');
-  await roundTrip(
+  const trip = await roundTrip(
     root,
     `for f in with* new* 日本語/* ./-dash :colon q* tab* binary edit; do printf 'x\\0' >> "$f"; cp "$f" "$f.2"; done
      rm remove file link solid dangling; mv move moved; mkdir file; echo in > file/in; rm -r dir; echo f > dir
-     chmod +x run; chmod -x stop; ln -s run link; ln -s edit solid; echo real > dangling`,
+     chmod +x run; chmod -x stop; ln -s run link; ln -s edit solid; echo real > dangling
+     rm to-dir; mkdir to-dir; : > to-dir/empty; printf 'caf\\351\\r\\nno end' > latin; yes long | head -c 9000000 > long`,
   );
+  assert.doesNotMatch(`${await trip.patch(false)}`, /GIT binary patch/);
+  writeFileSync(join(root, '../patch'), await trip.patch(true));
+  sh(root, 'git apply ../patch');
+  assert.deepEqual(contents(root), contents(trip.tree));
 });
 
 test(

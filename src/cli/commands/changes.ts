@@ -42,10 +42,12 @@ export async function undo({ client, args, show }: Invocation): Promise<void> {
 }
 
 export async function diff({ client, args, json }: Invocation): Promise<void> {
-  const patch = await client.open(taskPath(args[0] ?? '', '/diff'));
+  const path = taskPath(args[0] ?? '', '/diff');
+  const isRead = process.stdout.isTTY && !json;
+  const patch = await client.open(isRead ? path : `${path}${path.includes('?') ? '&' : '?'}binary`);
   if (json) return printJson({ diff: await text(patch) });
   // A pipe gets the exact bytes, which `git apply` needs.
-  if (!process.stdout.isTTY) return pipeline(patch, process.stdout, { end: false });
+  if (!isRead) return pipeline(patch, process.stdout, { end: false });
   // As in git, a carriage return shows only on the lines that change.
   for await (const lines of linesOf(patch))
     process.stdout.write(
