@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
-import { userInfo } from 'node:os';
-import { join, relative } from 'node:path';
+import { join } from 'node:path';
 import { tempDir, test } from '../support/suite.ts';
 import { ends, failure, repository, sh, write } from './trip.ts';
 
@@ -44,11 +43,10 @@ test('personal ignore rules keep their bytes: carriage returns, a byte order mar
   await assertIgnoredAlike(root, paths, 3);
 });
 
-test("core.excludesFile may name a user's home", async () => {
+test('core.excludesFile may be a path that only git can expand', async () => {
   const [root, elsewhere] = [repository({ tracked: '' }), tempDir()];
-  const { username, homedir } = userInfo();
   write(elsewhere, { ignore: 'private\n' });
-  sh(root, `git config core.excludesFile '~${username}/${relative(homedir, elsewhere)}/ignore'`);
+  sh(root, `git config core.excludesFile '%(prefix)/${elsewhere}/ignore'`);
   await assertIgnoredAlike(root, ['private', 'public'], 1);
 });
 
