@@ -4,7 +4,7 @@
 //   meeting/  getting a link. presence.ts is the clock, dialler.ts picks addresses, handshake.ts makes a link of one.
 //   joining/  invite codes: invites.ts on the node that made one, join.ts on the node that uses it.
 // Tasks ride on top: remote-runner.ts sends them from the origin, and task-host.ts takes them at the executor.
-import { EventEmitter } from 'node:events';
+import { EventEmitter, once } from 'node:events';
 import { hostname } from 'node:os';
 import type { Duplex } from 'node:stream';
 import type { z } from 'zod';
@@ -173,9 +173,11 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     this.#services.handle(method, schema, (params, link) => handler(params, link.key, link.closed));
   }
 
-  /** The stream fails with the handler's error, or with `peer_down` if the link goes before its end. */
+  /** Waits for a place on the link. The stream fails with the handler's error, or with `peer_down` if the link goes before its end. */
   async open(key: string, name: string, params: object): Promise<Duplex> {
-    return this.#links.to(key).open(name, params);
+    const stream = this.#links.to(key).open(name, params);
+    if ('pending' in stream && stream.pending) await once(stream, 'ready');
+    return stream;
   }
 
   handleStream<T>(

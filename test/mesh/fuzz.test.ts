@@ -138,7 +138,7 @@ test('damaged frames and envelopes cost no more than their link', async () => {
   const { send } = await world();
   const payloads = ['', '\0\0\0\x01', '{"name":"mesh/relayed","params":{}}', '{"code":"x","message":"x"}'];
   const payload = fc.oneof(fc.constantFrom(...payloads), fc.uint8Array());
-  const kind = fc.constantFrom('open', 'data', 'end', 'reset', 'credit', 'ack');
+  const kind = fc.constantFrom('open', 'data', 'end', 'reset', 'credit', 'ack', 'free');
   const envelopes = [
     { jsonrpc: '2.0', id: 0, method: 'none', params: {} },
     { jsonrpc: '2.0', id: 1, error: { code: 1, message: 'x', data: 'x' } },

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { finished, pipeline } from 'node:stream/promises';
 import { z } from 'zod';
@@ -73,6 +73,34 @@ test('streams of any size, several at once, come back as they were sent', async 
     assert.equal(sha256(await buffer(stream)), sha256(bytes));
   };
   await Promise.all([0, 1, 65_535, 65_536, 65_537, 4 * MIB, 13 * MIB + 7].map(mirror));
+});
+
+test('1,000 transfers at once all arrive, 32 at a time, though no opener ends its side', async () => {
+  const [a, b] = await shared();
+  let [serving, most] = [0, 0];
+  b.mesh.handleStream('numbered', z.object({ n: z.int() }), async ({ n }, _, stream) => {
+    most = Math.max(most, ++serving);
+    await pipeline(Readable.from([Buffer.alloc(n % 50 ? 10 : 2 * MIB, ' '), `${n}`]), stream);
+    serving--;
+  });
+  const numbers = Array.from({ length: 1000 }, (_, n) => n);
+  // As a task's result is read. A `for await` on the stream itself would close it.
+  const read = async (n) => Number(await text((await a.mesh.open(b.key, 'numbered', { n })).pipe(new PassThrough())));
+  assert.deepEqual(await Promise.all(numbers.map(read)), numbers);
+  assert.equal(most, 32);
+});
+
+test('a stream that waits for a place holds up no other name, and fails with peer_down when the link goes', async () => {
+  const [a, b] = await pair();
+  b.mesh.handleStream('held', nothing, () => {});
+  b.mesh.handleStream('other', nothing, (_, __, stream) => void stream.end('passed'));
+  const open = () => a.mesh.open(b.key, 'held', {});
+  const [first] = await Promise.all(Array.from({ length: 32 }, open));
+  const [next, last] = [open(), assert.rejects(open(), { code: 'peer_down' })];
+  assert.equal(await text(await a.mesh.open(b.key, 'other', {})), 'passed');
+  first.destroy();
+  await next;
+  await Promise.all([last, b.stop()]);
 });
 
 test('a stream that was sent in full can be read after its link has gone', async () => {

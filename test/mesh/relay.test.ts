@@ -41,4 +41,16 @@ test('when the relay dies in mid-transfer, the transfer fails and the pair moves
   assert.equal(peerOf(a, b).via, spare.name);
 });
 
+test('more relayed connections than a link has places all get through, and leave the relayed link alone', async () => {
+  const [, vm, a, b, c] = await behindNat(['vm', 'a', 'b', 'c']);
+  a.mesh.on('down', () => assert.fail('a link closed'));
+  const ask = async (from) => {
+    const stream = await from.mesh.open(vm.key, 'mesh/relay', { to: b.key });
+    await buffer(stream.end('not a handshake')).catch(() => {});
+  };
+  await Promise.all(Array.from({ length: 1200 }, (_, n) => ask(n % 2 ? a : c)));
+  await linked(a, b, c);
+  a.mesh.removeAllListeners('down');
+});
+
 test.run();

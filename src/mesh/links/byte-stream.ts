@@ -3,17 +3,26 @@ import { MeshError } from '../../base/errors.ts';
 import { countPayload, FRAME_BYTES, type Frame } from './frame.ts';
 import type { Pacer } from './pacer.ts';
 
-// What a stalled reader can be made to hold. It allows 80 MB/s at a round trip of 50 ms.
-const CREDIT_BYTES = 4 * 2 ** 20;
+// A window is what a stalled reader can be made to hold. The widest allows 80 MB/s at a round trip of 50 ms.
+const WIDEST_WINDOW = 4 * 2 ** 20;
+const NARROWEST_WINDOW = 2 * FRAME_BYTES;
+const SHARED_WINDOW = 8 * WIDEST_WINDOW;
 const GRANT_BYTES = 4 * FRAME_BYTES;
+// A frame takes memory however little it holds.
+const LEAST_COST = 1024;
+
+const costOf = (payload: Buffer): number => Math.max(payload.length, LEAST_COST);
 
 type Done = (error?: Error | null) => void;
 
 /** One numbered stream of a link. Each direction ends by itself, as on a socket that allows half-open. */
 export class ByteStream extends Duplex {
-  #credit = CREDIT_BYTES;
-  /** Received, and not yet granted back to the sender. */
-  #owed = 0;
+  /** It waits for a place on its link, and emits `ready` once it has one. */
+  pending = true;
+  #credit = 0;
+  #peerCredit = NARROWEST_WINDOW;
+  /** What the small frames cost beyond their bytes, since the reader last took all. */
+  #surcharge = 0;
   #writing: { rest: Buffer; done: Done } | undefined;
   #peerEnded = false;
   #lost: Error | undefined;
@@ -21,16 +30,27 @@ export class ByteStream extends Duplex {
   constructor(
     private readonly send: (kind: Frame['kind'], payload?: Buffer) => void,
     private readonly pacer: Pacer,
+    private readonly streamsOnLink: () => number,
   ) {
     super({ highWaterMark: GRANT_BYTES });
     // A failure may arrive before the owner listens. It still shows in `errored` and in any pipeline.
     this.on('error', () => {});
   }
 
+  begin(): void {
+    this.pending = false;
+    this.#grant();
+    this.receiveCredit(NARROWEST_WINDOW);
+    this.emit('ready');
+  }
+
   receive(payload: Buffer): void {
-    this.#owed += payload.length;
-    if (this.#owed > CREDIT_BYTES) throw new MeshError('bad_request', 'The peer sent more than its credit.');
-    if (!this.destroyed && this.push(payload)) this._read();
+    this.#peerCredit -= costOf(payload);
+    if (this.#peerCredit < 0) throw new MeshError('bad_request', 'The peer sent more than its credit.');
+    this.#surcharge += costOf(payload) - payload.length;
+    // A small slice would keep all of the socket's buffer alive.
+    const kept = payload.buffer.byteLength > 2 * costOf(payload) ? new Uint8Array(payload) : payload;
+    if (!this.destroyed) this.push(kept);
   }
 
   receiveEnd(): void {
@@ -50,11 +70,14 @@ export class ByteStream extends Duplex {
     else this.destroy(error);
   }
 
-  override _read(): void {
-    if (this.#owed < GRANT_BYTES) return;
-    this.send('credit', countPayload(this.#owed));
-    this.#owed = 0;
+  /** Credit goes back as the reader takes bytes. `_read` is not called again until more have come. */
+  override read(size?: number): unknown {
+    const bytes = super.read(size);
+    this.#grant();
+    return bytes;
   }
+
+  override _read(): void {}
 
   override _writev(chunks: { chunk: Buffer }[], done: Done): void {
     this._write(Buffer.concat(chunks.map(({ chunk }) => chunk)), 'binary', done);
@@ -66,8 +89,12 @@ export class ByteStream extends Duplex {
   }
 
   override _final(done: Done): void {
-    this.send('end');
-    done();
+    const end = (): void => {
+      this.send('end');
+      done();
+    };
+    if (this.pending) this.once('ready', end);
+    else end();
   }
 
   override _destroy(error: Error | null, done: Done): void {
@@ -76,15 +103,26 @@ export class ByteStream extends Duplex {
     done(error);
   }
 
+  #grant(): void {
+    if (this.pending || this.#peerEnded || this.#lost || this.readableLength >= GRANT_BYTES) return;
+    if (this.readableLength === 0) this.#surcharge = 0;
+    const share = Math.floor(SHARED_WINDOW / this.streamsOnLink());
+    const window = Math.max(NARROWEST_WINDOW, Math.min(share, WIDEST_WINDOW));
+    const due = window - this.#peerCredit - this.readableLength - this.#surcharge;
+    if (due < Math.min(GRANT_BYTES, window / 2)) return;
+    this.#peerCredit += due;
+    this.send('credit', countPayload(due));
+  }
+
   readonly #pump = (): void => {
     const writing = this.#writing;
     if (!writing) return;
     while (writing.rest.length > 0 && !this.#lost) {
       if (!this.pacer.hasRoom) this.pacer.whenRoom(this.#pump);
-      if (!this.pacer.hasRoom || this.#credit === 0) return;
+      if (!this.pacer.hasRoom || this.#credit < LEAST_COST) return;
       const payload = writing.rest.subarray(0, Math.min(FRAME_BYTES, this.#credit));
       writing.rest = writing.rest.subarray(payload.length);
-      this.#credit -= payload.length;
+      this.#credit -= costOf(payload);
       this.pacer.sent(payload.length, performance.now());
       this.send('data', payload);
     }

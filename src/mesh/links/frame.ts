@@ -3,7 +3,7 @@ import { MeshError } from '../../base/errors.ts';
 
 export const FRAME_BYTES = 64 * 1024;
 const HEADER_BYTES = 5;
-const KINDS = ['open', 'data', 'end', 'reset', 'credit', 'ack'] as const;
+const KINDS = ['open', 'data', 'end', 'reset', 'credit', 'ack', 'free'] as const;
 
 export interface Frame {
   kind: (typeof KINDS)[number];

@@ -1,11 +1,12 @@
-import type { Duplex } from 'node:stream';
+import { type Duplex, finished } from 'node:stream';
 import * as z from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import { jsonText } from '../members/json-text.ts';
 import { ByteStream } from './byte-stream.ts';
-import { countPayload, decodeFrame, encodeFrame, type Frame } from './frame.ts';
+import { countPayload, decodeFrame, encodeFrame, FRAME_BYTES, type Frame } from './frame.ts';
 import { Pacer } from './pacer.ts';
+import { Places } from './places.ts';
 import { remoteError } from './wire-error.ts';
 
 const EMPTY = Buffer.alloc(0);
@@ -17,6 +18,10 @@ export type AcceptStream = (name: string, params: unknown, stream: Duplex) => Pr
 /** The byte streams of one link. The dialler numbers its own odd, and the listener even. */
 export class Streams {
   readonly #open = new Map<number, ByteStream>();
+  /** The name of each of this end's streams whose place the peer has not yet freed. */
+  readonly #placed = new Map<number, string>();
+  readonly #own = new Places();
+  readonly #theirs = new Places();
   readonly #pacer = new Pacer();
   #next: number;
   #unacknowledged = 0;
@@ -29,23 +34,46 @@ export class Streams {
     this.#next = dialled ? 1 : 2;
   }
 
+  /** With no place free, the stream stays pending until there is one. */
   open(name: string, params: object): Duplex {
     const number = this.#next;
     this.#next += 2;
-    this.#send('open', number, Buffer.from(JSON.stringify({ name, params })));
+    const payload = Buffer.from(JSON.stringify({ name, params }));
+    if (payload.length > FRAME_BYTES) throw new MeshError('too_large', `The request for ${name} is too long.`);
     const stream = this.#create(number);
-    return stream.once('close', () => this.#reset(number, stream.errored));
+    const leaveLine = this.#own.queue(name, () => {
+      this.#placed.set(number, name);
+      this.#send('open', number, payload);
+      stream.begin();
+    });
+    return stream.once('close', () => {
+      leaveLine();
+      if (stream.pending) this.#open.delete(number);
+      else this.#reset(number, stream.errored);
+    });
   }
 
   /** Throws when the peer breaks the protocol. */
   receive(bytes: Buffer): void {
     const { kind, stream: number, payload } = decodeFrame(bytes);
     const stream = this.#open.get(number);
+    if (stream?.pending) throw new MeshError('bad_request', 'The peer used a stream that is not open.');
+    if (kind !== 'reset' && payload.length > FRAME_BYTES)
+      throw new MeshError('bad_request', 'The peer sent too long a frame.');
     switch (kind) {
-      case 'open':
+      case 'open': {
         if (stream || number % 2 === this.#next % 2) throw new MeshError('bad_request', 'The peer reused a stream.');
-        void this.#serve(number, parse(opening, payload.toString()));
+        const asked = parse(opening, payload.toString());
+        if (!this.#theirs.take(asked.name)) throw new MeshError('bad_request', 'The peer opened too many streams.');
+        void this.#serve(number, asked);
         break;
+      }
+      case 'free': {
+        const name = this.#placed.get(number);
+        this.#placed.delete(number);
+        if (name !== undefined) this.#own.free(name);
+        break;
+      }
       case 'data':
         if (this.#unacknowledged++ === 0) process.nextTick(() => this.#acknowledge());
         stream?.receive(payload);
@@ -74,6 +102,8 @@ export class Streams {
 
   async #serve(number: number, { name, params }: z.infer<typeof opening>): Promise<void> {
     const stream = this.#create(number);
+    const closed = new Promise((resolve) => stream.once('close', resolve));
+    stream.begin();
     // A handler's loop or pipeline closes the stream before the handler throws, and the throw has the better reason.
     let handling = true;
     stream.once('close', () => {
@@ -83,14 +113,24 @@ export class Streams {
       await this.accept(name, params, stream);
       handling = false;
       if (stream.closed) this.#reset(number, stream.errored);
+      // A handler that never reads is done when it has written, whether or not the opener ends its side.
+      finished(stream, { readable: false }, () => stream.readableFlowing === null && stream.destroy());
     } catch (error) {
       this.#reset(number, error);
       stream.destroy();
     }
+    // Not at the opener's reset, or it could open and reset faster than handlers end.
+    await closed;
+    this.#theirs.free(name);
+    this.#send('free', number);
   }
 
   #create(number: number): ByteStream {
-    const stream = new ByteStream((kind, payload) => this.#send(kind, number, payload), this.#pacer);
+    const stream = new ByteStream(
+      (kind, payload) => this.#send(kind, number, payload),
+      this.#pacer,
+      () => this.#own.taken + this.#theirs.taken,
+    );
     this.#open.set(number, stream);
     return stream;
   }
