@@ -13,24 +13,9 @@ import { rotate } from '../../src/mesh/members/rotation.ts';
 import { signatureOf } from '../../src/mesh/members/signature.ts';
 import { MESH_TOKEN, startNode } from '../support/nodes.ts';
 import { defer, perFile, tempDir, test } from '../support/suite.ts';
+import { check, damaged } from './damage.ts';
 
-const RUNS = Number(process.env.FUZZ_RUNS ?? 50);
 const anything = { safeParse: (data) => ({ success: true, data }) };
-const odd = fc.constantFrom('', '__proto__', '\0', '\ud800', '../..', 'f'.repeat(64), -1, 0, 0.5, 2 ** 53 - 1, null);
-// Never an address, which the node would dial.
-const json = fc.jsonValue({ maxDepth: 2 }).filter((value) => !/:\d+"/.test(JSON.stringify(value)));
-const junk = fc.oneof(odd, odd, json, fc.constant(undefined));
-
-function pathsIn(value) {
-  const inner = value && typeof value === 'object' ? Object.keys(value) : [];
-  return [[], ...inner.flatMap((key) => pathsIn(value[key]).map((path) => [key, ...path]))];
-}
-function replaced(value, [key, ...rest], by) {
-  if (key === undefined) return by;
-  return Object.assign(Array.isArray(value) ? [] : {}, value, { [key]: replaced(value[key], rest, by) });
-}
-/** `sound` with one part replaced, so that the damage gets past the first check. */
-const damaged = (sound) => fc.tuple(fc.constantFrom(...pathsIn(sound)), junk).map((how) => replaced(sound, ...how));
 
 const world = perFile(async () => {
   const node = await startNode('target', { agents: { say: { mode: 'command', command: 'echo' } } });
@@ -82,8 +67,6 @@ const world = perFile(async () => {
 
 const call = (method, params) => JSON.stringify({ jsonrpc: '2.0', method, params });
 const frame = (kind, stream, payload) => encodeFrame({ kind, stream, payload: Buffer.from(payload) });
-const check = (arbitrary, holds, share = 1) =>
-  fc.assert(fc.asyncProperty(arbitrary, holds), { seed: 11, numRuns: RUNS * share, endOnFailure: true });
 
 test('a damaged announce or join is refused as a bad request, or has its sound parts taken', async () => {
   const { node, introduction, dial } = await world();
