@@ -198,4 +198,51 @@ test(
   needsCurl,
 );
 
+test('a part with two contents is refused, and an empty text hides no file beside it', async () => {
+  const node = await shared();
+  const withPart = (part) =>
+    node.rpc('SendMessage', send('', { parts: [part] }, { configuration: { historyLength: 1 } }));
+  for (const part of [
+    { text: 'a', raw: 'aGk=' },
+    { text: 'a', data: 0 },
+    { data: {}, raw: 'aGk=' },
+    { file: { bytes: 'aGk=', uri: 'http://127.0.0.1:1/' } },
+  ])
+    assert.match((await withPart(part)).error?.message, /expected one content/);
+  const { history } = (await withPart({ text: '', raw: 'aGk=', data: null })).result.task;
+  assert.equal(history[0].parts[1].raw, 'aGk=');
+});
+
+test("what protobuf's JSON allows is taken, and a field of the wrong type is refused though it is not used", async () => {
+  const node = await shared();
+  const task = await sent(node, '', { parts: [{ data: null }] }, { configuration: { historyLength: '1' } });
+  assert.deepEqual([task.artifacts[0].parts[0].text, task.history.length], ['echo: null', 1]);
+  assert.equal((await node.rpc('ListTasks', { pageSize: '1' })).result.pageSize, 1);
+  for (const params of [
+    send('x', { metadata: 5 }),
+    send('x', { referenceTaskIds: 'one' }),
+    send('x', { extensions: [1] }),
+    send('x', {}, { metadata: [] }),
+    send('x', {}, { configuration: { acceptedOutputModes: 'text/plain' } }),
+  ])
+    assert.equal((await node.rpc('SendMessage', params)).error?.code, -32602, JSON.stringify(params));
+});
+
+test('a stream gives text and files in the order that the agent did', async () => {
+  const node = await shared();
+  const content = { type: 'image', data: 'aGk=', mimeType: 'image/png' };
+  const { id } = await sent(
+    node,
+    script({ say: 'a' }, { update: { sessionUpdate: 'agent_message_chunk', content } }, { say: 'b' }),
+  );
+  const chunks = [];
+  for await (const { artifact, append, lastChunk } of node.stream('tasks/resubscribe', { id }))
+    if (artifact) chunks.push([artifact.parts[0].text ?? 'file', append, lastChunk]);
+  assert.deepEqual(chunks, [
+    ['a', false, false],
+    ['file', false, true],
+    ['b', true, true],
+  ]);
+});
+
 test.run();

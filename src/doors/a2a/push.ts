@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { parse } from '../../base/parse.ts';
 import type { Guard } from '../../net/guard.ts';
@@ -13,10 +12,10 @@ import { type Request, taskNamed } from './request.ts';
 import { v1 } from './v1.ts';
 import { v01 } from './v01.ts';
 import { v03 } from './v03.ts';
-import { fields, optional, optionalId, type PushConfig } from './wire.ts';
+import { count, fields, optionalId, type PushConfig } from './wire.ts';
 
 const formatOf = (dialect: Dialect): string => `a2a-${dialect.version}`;
-const paging = fields({ pageSize: optional(z.int().min(0)), pageToken: optionalId });
+const paging = fields({ pageSize: count(), pageToken: optionalId });
 
 function notificationsIn(dialect: Dialect): Format {
   return (task, { url, token, authentication }: PushConfig) => {

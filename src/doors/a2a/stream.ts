@@ -35,11 +35,16 @@ export async function* streamItems(
       shown = { ...outline, state: 'working', message: undefined };
       yield dialect.status(shown, false);
     }
-    const text = page.map((entry) => (entry.type === 'text' ? entry.text : '')).join('');
+    let text = '';
+    for (const entry of page) {
+      if (entry.type === 'text') text += entry.text;
+      if (entry.type !== 'file') continue;
+      if (text) yield dialect.chunk(outline, replyArtifact(text), append, false);
+      [text, append] = ['', append || text !== ''];
+      yield dialect.chunk(outline, fileArtifact(task, entry), false, true);
+    }
     if (text || (lastChunk && append)) yield dialect.chunk(outline, replyArtifact(text), append, lastChunk);
     append ||= text !== '';
-    for (const entry of page)
-      if (entry.type === 'file') yield dialect.chunk(outline, fileArtifact(task, entry), false, true);
     if (final) return yield dialect.status(outline, true);
     if (isCurrent && outline.state === 'input-required' && outline.message?.id !== shown.message?.id) {
       shown = outline;

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { callerId } from '../../tasks/spec.ts';
 import { type Dialect, taggedPart } from './dialect.ts';
 import { shapesIn } from './shapes.ts';
-import { fields, historyLength, optionalId, pushConfig, sendWith } from './wire.ts';
+import { fields, historyLength, optionalId, pushConfig, sendWith, strings } from './wire.ts';
 
 const { task, status, chunk } = shapesIn({
   part: (part) => taggedPart('kind', part),
@@ -15,13 +15,16 @@ export const v03: Dialect = {
   version: '0.3',
   send: sendWith(
     z.enum(['user', 'agent']),
-    fields({ blocking: z.boolean().nullish(), historyLength, pushNotificationConfig: pushConfig.nullish() }).transform(
-      (given) => ({
-        wait: given.blocking ?? true,
-        historyLength: given.historyLength,
-        push: given.pushNotificationConfig,
-      }),
-    ),
+    fields({
+      blocking: z.boolean().nullish(),
+      historyLength,
+      acceptedOutputModes: strings,
+      pushNotificationConfig: pushConfig.nullish(),
+    }).transform((given) => ({
+      wait: given.blocking ?? true,
+      historyLength: given.historyLength,
+      push: given.pushNotificationConfig,
+    })),
   ),
   push: {
     set: fields({ taskId: callerId, pushNotificationConfig: pushConfig }).transform((params) => ({

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { callerId } from '../../tasks/spec.ts';
 import type { Dialect, Part } from './dialect.ts';
 import { shapesIn } from './shapes.ts';
-import { fields, historyLength, optionalId, pushConfig, pushFields, sendWith } from './wire.ts';
+import { fields, historyLength, optionalId, pushConfig, pushFields, sendWith, strings } from './wire.ts';
 
 export const wireState = (state: string): string => `TASK_STATE_${state.toUpperCase().replace('-', '_')}`;
 
@@ -24,6 +24,7 @@ const role = z.literal(['ROLE_USER', 'ROLE_AGENT', 1, 2], 'expected ROLE_USER');
 const configuration = fields({
   returnImmediately: z.boolean().nullish(),
   historyLength,
+  acceptedOutputModes: strings,
   taskPushNotificationConfig: pushConfig.nullish(),
 }).transform(({ returnImmediately, historyLength, taskPushNotificationConfig: push }) => ({
   wait: !returnImmediately,

@@ -11,7 +11,12 @@ export type GivenPart = { text: string } | { data: unknown } | { file: GivenFile
 export const optional = <T>(schema: z.ZodType<T>): z.ZodType<T | undefined> =>
   z.preprocess((input) => (input === '' || input === null ? undefined : input), schema.optional());
 export const optionalId = optional(callerId);
-export const historyLength = optional(z.int().min(0));
+/** Protobuf's JSON may give a number as a string. */
+export const count = (schema = z.int().min(0)): z.ZodType<number | undefined> =>
+  optional(z.preprocess((input) => (typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input), schema));
+export const historyLength = count();
+export const strings = z.array(z.string()).nullish();
+const metadata = z.object({}).nullish();
 export const url = z.string().max(16_384);
 
 /** An object that takes its fields in snake_case too, as protobuf's JSON does. */
@@ -39,14 +44,23 @@ const part = fields({
   url: optional(url),
   filename: label,
   mediaType: label,
+  metadata,
   file: fields({ bytes: base64, uri: optional(url), name: label, mimeType: label }).nullish(),
 }).transform(({ text, data, file, ...flat }, context): GivenPart => {
-  if (text != null) return { text };
-  const [bytes, url] = [flat.raw ?? file?.bytes, flat.url ?? file?.uri];
+  // Taking one would drop the other without a word.
+  if ([text, flat.raw, flat.url, file?.bytes, file?.uri].filter(Boolean).length + Number(data != null) > 1)
+    context.addIssue({ code: 'custom', message: 'expected one content. Give each a part of its own' });
+  if (text) return { text };
+  if (data != null) return { data };
+  const url = flat.url ?? file?.uri;
+  const bytes = url === undefined ? flat.raw || (file?.bytes ?? flat.raw) : undefined;
   const labels = { name: flat.filename ?? file?.name, media_type: (flat.mediaType ?? file?.mimeType)?.toLowerCase() };
   if (bytes != null) return { file: { ...labels, bytes } };
   if (url !== undefined) return { file: { ...labels, url } };
-  if (data == null) context.addIssue({ code: 'custom', message: "expected text, data, or a file's bytes or URL" });
+  if (text === '') return { text };
+  // In 1.0 data is any JSON value, null too.
+  if (data === undefined || text === null)
+    context.addIssue({ code: 'custom', message: "expected text, data, or a file's bytes or URL" });
   return { data };
 });
 export const parts = z.array(part).min(1);
@@ -58,7 +72,17 @@ export const sendWith = (
 ): z.ZodType<Send> =>
   z
     .object({
-      message: fields({ parts, messageId: callerId, role, taskId: optionalId, contextId: optionalId }),
+      message: fields({
+        parts,
+        messageId: callerId,
+        role,
+        taskId: optionalId,
+        contextId: optionalId,
+        metadata,
+        extensions: strings,
+        referenceTaskIds: strings,
+      }),
+      metadata,
       configuration: configuration.nullish(),
     })
     .transform(({ message: { parts, messageId, taskId, contextId }, configuration }) => ({
