@@ -252,12 +252,36 @@ test('a closed editor only detaches, and a loaded session replays and goes on', 
   const load = (sessionId) => next.agent.request('session/load', { sessionId, cwd: project.cwd, mcpServers: [] });
   await assert.rejects(load('unknown'), { code: -32002 });
   await load(session);
-  assert.match(textOf(next.updates, 'user_message_chunk'), /^first/);
-  assert.equal(textOf(next.updates), 'echo: first');
+  assert.match(textOf(next.updates, 'user_message_chunk'), /^first.*"text":"b"\}\]$/);
+  assert.equal(textOf(next.updates), 'echo: firstbusy');
   assert.match(next.told(), /still running/);
   go.raise();
   await next.prompt(session, script({ whoami: true }));
   assert.deepEqual([JSON.parse(textOf(next.updates)).history.length, project.read('b.txt')], [3, 'b']);
+});
+
+test('a loaded session replays the files of a message, and a turn that was cancelled before it began', async () => {
+  const { laptop, desktop, editor, project, session } = await start({});
+  await desktop.kill('SIGTERM');
+  await laptop.sees('desktop', false);
+  const resource = { uri: 'file:///x/my%20plan.pdf', blob: btoa('read') };
+  const image = { type: 'image', mimeType: 'image/png', data: btoa('seen') };
+  const turn = editor.prompt(session, [{ type: 'text', text: 'one\ntwo' }, image, { type: 'resource', resource }]);
+  await until('the wait to be shown', () => editor.updates.some(({ title }) => /Waiting for/.test(title)));
+  await editor.agent.notify('session/cancel', { sessionId: session });
+  await turn;
+
+  const next = await openEditor(laptop);
+  await next.agent.request('session/load', { sessionId: session, cwd: project.cwd, mcpServers: [] });
+  assert.deepEqual(
+    next.updates.filter(({ sessionUpdate }) => sessionUpdate === 'user_message_chunk').map(({ content }) => content),
+    [
+      { type: 'text', text: 'one\ntwo my plan.pdf' },
+      image,
+      { type: 'resource', resource: { ...resource, uri: 'attachment:my%20plan.pdf' } },
+    ],
+  );
+  assert.match(next.told(), /was cancelled/);
 });
 
 test.run();

@@ -25,6 +25,7 @@ function editorTasks({ client, options }: AcpInvocation, address: string): Edito
       const tasks = await client.get<TaskView[]>(`/api/tasks?limit=10000&context=${encodeURIComponent(session)}`);
       return tasks.reverse();
     },
+    messageOf: ({ id }) => client.get(taskPath(id, '/message')),
     updates: (task, tell, signal) => updatesOf(client, task, tell, signal),
     cancel: ({ id }) => client.post(taskPath(id, '/cancel')),
     answer: ({ approval, ...decision }) => client.post(`/api/approvals/${approval}`, decision),

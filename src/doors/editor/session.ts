@@ -54,19 +54,22 @@ export class Session {
     if (turns.length === 0) throw new MeshError('not_found', 'This node has no task of that session. Start a new one.');
     for (const task of turns) {
       this.#latest = task;
+      const { prompt, files } = await tasks.messageOf(task);
+      transcript.text('user_message', prompt);
+      for (const file of files) transcript.attachment(file);
       if (!isFinal(task.state)) {
-        transcript.text('user_message', task.title);
+        const { reply } = await tasks.refresh(task);
+        if (reply) transcript.text('agent_message', reply);
         transcript.tell(`This turn is still running. \`a2a-mesh attach ${task.id}\` shows it.`);
         continue;
       }
       for await (const { events } of tasks.updates(task, (text) => transcript.tell(text))) {
-        for (const event of events) {
-          if (event.type === 'started') transcript.text('user_message', event.prompt);
-          transcript.show(event, task);
-        }
+        for (const event of events) transcript.show(event, task);
         await transcript.flushed();
       }
       transcript.endTurn();
+      // Without it, an editor would join this turn's message to the next.
+      if (task.state === 'canceled') transcript.tell('This turn was cancelled.');
       transcript.tell([...(task.error ? [task.error.message] : []), ...tasks.describeResult(task)].join('\n'));
     }
   }

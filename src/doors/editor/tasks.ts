@@ -1,6 +1,6 @@
 import type { Attachment } from '../../tasks/attachment.ts';
 import type { Answer } from '../../tasks/event.ts';
-import type { ApprovalView, TaskView } from '../../tasks/view.ts';
+import type { ApprovalView, TaskView, TaskWithReply } from '../../tasks/view.ts';
 import type { Update } from '../operator/task-routes.ts';
 
 export interface Turn {
@@ -19,6 +19,8 @@ export interface EditorTasks {
   submit(turn: Turn): Promise<TaskView>;
   /** A session's tasks, the oldest first. */
   turnsOf(session: string): Promise<TaskView[]>;
+  /** What the person sent, whether or not an agent got it. */
+  messageOf(task: TaskView): Promise<Pick<Turn, 'prompt' | 'files'>>;
   /** The task's log from its start, until it is finished or `signal` aborts. */
   updates(task: TaskView, tell: (text: string) => void, signal?: AbortSignal): AsyncIterable<Update>;
   cancel(task: TaskView): Promise<TaskView>;
@@ -26,7 +28,7 @@ export interface EditorTasks {
   /** Rejects with the reason if the changes must wait. */
   apply(task: TaskView): Promise<TaskView>;
   /** The task as it now stands. */
-  refresh(task: TaskView): Promise<TaskView>;
+  refresh(task: TaskView): Promise<TaskWithReply>;
   describeResult(task: TaskView): string[];
   describeApproval(approval: ApprovalView): { title: string; body: string; howToAnswer: string };
 }

@@ -1,4 +1,5 @@
 import type * as acp from '@agentclientprotocol/sdk';
+import type { Attachment } from '../../tasks/attachment.ts';
 import type { Entry } from '../../tasks/event.ts';
 import type { TaskView } from '../../tasks/view.ts';
 import { quoted } from './markdown.ts';
@@ -32,6 +33,19 @@ export class Transcript {
 
   text(kind: 'user_message' | 'agent_message' | 'agent_thought', text: string): void {
     this.#send({ sessionUpdate: `${kind}_chunk`, content: { type: 'text', text } });
+  }
+
+  /** A file that the person sent. */
+  attachment({ name = 'file', media_type: mimeType, bytes }: Attachment): void {
+    const type = (['image', 'audio'] as const).find((kind) => mimeType?.startsWith(`${kind}/`));
+    const content: acp.ContentBlock =
+      type && mimeType
+        ? { type, mimeType, data: bytes }
+        : {
+            type: 'resource',
+            resource: { uri: `attachment:${encodeURIComponent(Buffer.from(name).toString())}`, mimeType, blob: bytes },
+          };
+    this.#send({ sessionUpdate: 'user_message_chunk', content });
   }
 
   /** The node's own words. */

@@ -7,7 +7,7 @@ import { PERMISSION_MODES } from '../../config/modes.ts';
 import { duration, oneOf } from '../../config/values.ts';
 import { type BodyLimits, hangUpSignal, readJson, sendChunk } from '../../net/http.ts';
 import type { Call, Route } from '../../net/router.ts';
-import { base64Schema, fileLabelSchema } from '../../tasks/attachment.ts';
+import { type Attachment, base64Schema, fileLabelSchema } from '../../tasks/attachment.ts';
 import { type Audit, auditFilterSchema } from '../../tasks/audit.ts';
 import type { Changes } from '../../tasks/changes.ts';
 import { answerSchema, type Entry } from '../../tasks/event.ts';
@@ -167,6 +167,11 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     if (prompt !== undefined) return { prompt };
     throw new MeshError('bad_request', `Task ${task.id} has not been given to an agent.`);
   };
+  const messageOf = async (call: Call): Promise<{ prompt: string; files: Attachment[] }> => {
+    const task = await taskOf(call);
+    if (task.askedHere) return { prompt: task.prompt(), files: task.attachments() };
+    throw new MeshError('bad_request', `This task's message is on ${task.facts.originName}.`);
+  };
 
   const plane = 'operator';
   return [
@@ -175,6 +180,7 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     { method: 'GET', path: '/api/tasks/:id', plane, handle: async (call) => viewWithReply(await taskOf(call)) },
     { method: 'GET', path: '/api/tasks/:id/events', plane, handle: events },
     { method: 'GET', path: '/api/tasks/:id/prompt', plane, handle: promptOf },
+    { method: 'GET', path: '/api/tasks/:id/message', plane, handle: messageOf },
     { method: 'GET', path: '/api/tasks/:id/diff', plane, handle: diff },
     {
       method: 'GET',
