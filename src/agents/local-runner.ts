@@ -3,6 +3,7 @@
 import type { Readable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import { failureOf, MeshError } from '../base/errors.ts';
+import { TurnoverMap } from '../base/turnover-map.ts';
 import type { AgentConfig } from '../config/agents.ts';
 import type { Guard } from '../net/guard.ts';
 import { capMode } from '../policy/permissions.ts';
@@ -65,7 +66,7 @@ const lastWriteOf = (task: Task): number =>
 
 export class LocalRunner implements Runner {
   readonly #lines = new Map<string, Line>();
-  readonly #running = new Map<string, { execution: Execution; done: Promise<void> }>();
+  readonly #running = new TurnoverMap<string, { execution: Execution; done: Promise<void> }>();
   #stopping = false;
 
   constructor(private readonly parts: LocalParts) {
@@ -150,13 +151,13 @@ export class LocalRunner implements Runner {
   }
 
   running(): Task[] {
-    return [...this.#running.values()].map(({ execution }) => execution.task);
+    return this.#running.values().map(({ execution }) => execution.task);
   }
 
   /** Starts nothing more, gives running tasks `graceMs` to end, and fails the rest. The queue is kept for next time. */
   async stop(graceMs: number): Promise<void> {
     this.#stopping = true;
-    const running = [...this.#running.values()];
+    const running = this.#running.values();
     const ended = Promise.allSettled(running.map(({ done }) => done));
     for (const { execution } of running) execution.desk?.close('the node is stopping');
     await Promise.race([ended, pause(Math.min(graceMs, LONGEST_TIMER_MS))]);

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { AgentCapabilities, McpServer } from '@agentclientprotocol/sdk';
+import { TurnoverMap } from '../base/turnover-map.ts';
 import { MESH_SERVER } from '../config/mesh-tools.ts';
 import type { PermissionMode } from '../config/modes.ts';
 import type { Subtasks } from '../tasks/subtasks.ts';
@@ -22,7 +23,7 @@ export const newCredential = (): string => randomUUID() + randomUUID();
 
 /** The mesh tools' credentials. Each is minted for one ACP session, and works only while a task runs in it. */
 export class ToolAccess {
-  readonly #open = new Map<string, Toolbox>();
+  readonly #open = new TurnoverMap<string, Toolbox>();
 
   constructor(
     private readonly url: () => string,

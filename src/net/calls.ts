@@ -1,3 +1,5 @@
+import { TurnoverMap } from '../base/turnover-map.ts';
+
 export interface Reply {
   id?: unknown;
   result?: unknown;
@@ -6,7 +8,7 @@ export interface Reply {
 
 /** The JSON-RPC requests that this end has sent on one connection, until their replies come. */
 export class Calls {
-  readonly #waiting = new Map<unknown, { resolve(result: unknown): void; reject(error: unknown): void }>();
+  #waiting = new TurnoverMap<unknown, { resolve(result: unknown): void; reject(error: unknown): void }>();
   #lastId = 0;
   #ended: Promise<unknown> | undefined;
 
@@ -37,6 +39,6 @@ export class Calls {
   end(reason: Error | Promise<Error>): void {
     this.#ended = Promise.resolve(reason);
     for (const { reject } of this.#waiting.values()) void this.#ended.then(reject);
-    this.#waiting.clear();
+    this.#waiting = new TurnoverMap();
   }
 }

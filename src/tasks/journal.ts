@@ -1,4 +1,5 @@
 import { MeshError } from '../base/errors.ts';
+import { TurnoverMap } from '../base/turnover-map.ts';
 import type { Database, SqlValue } from '../store/database.ts';
 import { type Cursor, conditionsOf, cursorOf, latestFirst, type TaskFilter } from './listing.ts';
 import { type Extras, type NewTask, type Row, Rows } from './rows.ts';
@@ -9,7 +10,7 @@ import { Task } from './task.ts';
 export class Journal {
   /** What it writes is committed together with the task. */
   onCreate: ((task: Task) => void) | undefined;
-  readonly #open = new Map<string, Task>();
+  readonly #open = new TurnoverMap<string, Task>();
   /** How many closed tasks came through each door that has been listed. Counting them all takes as long as they are many. */
   readonly #closedThrough = new Map<string, number>();
   readonly #rows: Rows;
@@ -33,7 +34,7 @@ export class Journal {
   }
 
   open(): Task[] {
-    return [...this.#open.values()];
+    return this.#open.values();
   }
 
   find(id: string): Task | undefined {

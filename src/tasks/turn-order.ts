@@ -1,3 +1,4 @@
+import { TurnoverMap } from '../base/turnover-map.ts';
 import type { Task } from './task.ts';
 
 const conversationOf = ({ spec }: Task): string => `${spec.door} ${spec.agent} ${spec.context}`;
@@ -7,7 +8,7 @@ export const hasArrived = (task: Task): boolean => task.progress.seq > 0 || task
 
 /** The open tasks of each conversation that began here, in the order that they were given. */
 export class TurnOrder {
-  readonly #open = new Map<string, Set<Task>>();
+  readonly #open = new TurnoverMap<string, Set<Task>>();
 
   /** Returns the earlier open turns that have the same executor. */
   add(task: Task): Task[] {

@@ -3,6 +3,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import * as acp from '@agentclientprotocol/sdk';
 import * as z from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
+import { TurnoverMap } from '../../base/turnover-map.ts';
 import { VERSION } from '../../base/version.ts';
 import type { AgentConfig } from '../../config/agents.ts';
 import type { VendorMethod } from '../../config/presets.ts';
@@ -41,7 +42,7 @@ const EXIT_GRACE_MS = 1000;
 
 /** One running ACP agent and the connection to it. */
 export class AcpProcess {
-  readonly listeners = new Map<string, Listener>();
+  readonly listeners = new TurnoverMap<string, Listener>();
   capabilities: acp.AgentCapabilities = {};
   readonly #connection: acp.ClientConnection;
   /** The end of what it printed besides the protocol, which usually says why it died or what it is waiting for. */
@@ -68,7 +69,7 @@ export class AcpProcess {
       },
       onRefused: (sessionId, error) => {
         this.listeners.get(sessionId)?.fail(error);
-        return this.listeners.has(sessionId);
+        return this.listeners.get(sessionId) !== undefined;
       },
       onNoise: (text) => this.printed.add(text),
     });
