@@ -13,7 +13,7 @@ import type { Result } from '../workspace/manifest.ts';
 import { type SlotFile, slotFileSchema } from '../workspace/slot-files.ts';
 import type { Mesh } from './mesh.ts';
 
-const pageSchema = z.array(entrySchema);
+const pageSchema = z.compile(z.array(entrySchema));
 const RETRY_LINK_MS = 50;
 // Storing a result can fail for a reason that the user then mends, such as a full disk.
 const RETRY_STORE_MS = 5000;

@@ -38,7 +38,7 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
     cancelled: z.boolean().optional(),
     files: z.array(attachmentSchema).optional(),
   });
-  mesh.handle('task.start', start, ({ spec, prompt, cancelled, files }, origin, closed) =>
+  mesh.handle('task.start', z.compile(start), ({ spec, prompt, cancelled, files }, origin, closed) =>
     eventsAfter(service.host(peerOf(origin), spec, prompt, cancelled, files), 0, closed),
   );
   mesh.handle('task.events', z.object({ id: z.uuid(), after: z.int().min(0) }), ({ id, after }, origin, closed) =>

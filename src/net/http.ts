@@ -1,4 +1,6 @@
+import { setMaxListeners } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Socket } from 'node:net';
 import { pipeline, Readable } from 'node:stream';
 import { type ErrorCode, failureOf, MeshError, messageOf } from '../base/errors.ts';
 import { utf8 } from '../base/text.ts';
@@ -57,11 +59,17 @@ export async function sendChunk(response: ServerResponse, chunk: string): Promis
   });
 }
 
-/** Aborts when the caller hangs up before the reply is complete. */
-export function hangUpSignal(response: ServerResponse): AbortSignal {
+const hangUps = new WeakMap<Socket, AbortSignal>();
+
+/** Aborts when the caller hangs up. The requests on one connection share it, so take each listener off after use. */
+export function hangUpSignal({ req: { socket } }: ServerResponse): AbortSignal {
+  const known = hangUps.get(socket);
+  if (known) return known;
   const controller = new AbortController();
-  if (response.destroyed) controller.abort();
-  response.once('close', () => response.writableEnded || controller.abort());
+  setMaxListeners(0, controller.signal);
+  if (socket.destroyed) controller.abort();
+  socket.once('close', () => controller.abort());
+  hangUps.set(socket, controller.signal);
   return controller.signal;
 }
 

@@ -138,9 +138,15 @@ export async function draftTask(request: TaskRequest, parts: DraftParts): Promis
   const packed = luggage && (await luggage.pack(ids, previous));
   const { agent, key, node, healthy } = choose();
   const model = options?.model ?? previous?.spec.model;
-  const extras = { a2a: request.a2a, attached: request.files?.length ? true : undefined };
+  const [first, attached] = [context === undefined || undefined, request.files?.length ? true : undefined];
   return {
-    spec: { agent, title, can_ask, archive, lineage, tree: packed?.manifest, ...options, model, ...ids, ...extras },
+    spec: {
+      ...{ id: ids.id, context: ids.context, door, agent, title, can_ask, archive, lineage, first, attached },
+      a2a: request.a2a,
+      tree: packed?.manifest,
+      ...options,
+      model,
+    },
     origin: journal.self,
     executor: key,
     alias: request.alias ?? null,

@@ -1,13 +1,18 @@
 // UUIDs that keep the database's indexes cheap: with wholly random ones, each task rewrites a page of its own.
 import { randomUUID } from 'node:crypto';
 
-let shared = { second: 0, digits: '' };
+// About what one page of the index holds, and few enough that their first eight digits hardly ever repeat.
+const LONGEST_RUN = 32;
+const SHARED_DIGITS = 3;
 
-/** Random, so that a few digits name it, except that those made in one second share their first two. */
+let run = { second: 0, digits: '', length: 0 };
+
+/** Random, so that a few digits name it, except that a run of them made in one second starts alike. */
 export function newTaskId(): string {
   const [id, second] = [randomUUID(), Math.floor(Date.now() / 1000)];
-  if (second !== shared.second) shared = { second, digits: id.slice(0, 2) };
-  return shared.digits + id.slice(2);
+  if (second !== run.second || run.length++ === LONGEST_RUN)
+    run = { second, digits: id.slice(0, SHARED_DIGITS), length: 1 };
+  return run.digits + id.slice(SHARED_DIGITS);
 }
 
 /** Starts with the time. */

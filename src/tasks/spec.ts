@@ -48,6 +48,8 @@ export const specSchema = optionsSchema.extend({
   title: z.string().max(256),
   /** False when the caller has no way to answer an approval. */
   can_ask: z.boolean(),
+  /** Its context was made for it, so there is no earlier turn to look for. */
+  first: z.boolean().optional(),
   /** Files came with the prompt. */
   attached: z.boolean().optional(),
   /** An A2A caller's own ids: for its message, and in 0.1 for the task. */

@@ -19,35 +19,37 @@ const MOST_FILES = 1000;
 export const tokenCount = z.int().min(0);
 
 // Updates of other kinds, and malformed ones, are skipped.
-const updateSchema = z.discriminatedUnion('sessionUpdate', [
-  z.object({
-    sessionUpdate: z.enum(['agent_message_chunk', 'agent_thought_chunk']),
-    content: z.looseObject({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
-    // Qwen gives each model call's tokens here, and nowhere else.
-    _meta: z
-      .object({ usage: z.object({ totalTokens: tokenCount }) })
-      .optional()
-      .catch(undefined),
-  }),
-  toolCallSchema.extend({ sessionUpdate: z.enum(['tool_call', 'tool_call_update']) }),
-  z.object({
-    sessionUpdate: z.literal('plan'),
-    entries: z.array(z.object({ content: z.string(), status: z.string() })),
-  }),
-  z.object({
-    sessionUpdate: z.literal('usage_update'),
-    used: tokenCount,
-    cost: z
-      .object({
-        amount: z.number().transform((amount) => Number(amount.toPrecision(6))),
-        currency: z.string().max(16),
-      })
-      .nullish()
-      .catch(undefined),
-  }),
-  z.object({ sessionUpdate: z.literal('current_mode_update'), currentModeId: z.string() }),
-  z.object({ sessionUpdate: z.literal('config_option_update'), configOptions: z.array(z.unknown()) }),
-]);
+const updateSchema = z.compile(
+  z.discriminatedUnion('sessionUpdate', [
+    z.object({
+      sessionUpdate: z.enum(['agent_message_chunk', 'agent_thought_chunk']),
+      content: z.looseObject({ type: z.string(), text: z.string().optional(), uri: z.string().optional() }),
+      // Qwen gives each model call's tokens here, and nowhere else.
+      _meta: z
+        .object({ usage: z.object({ totalTokens: tokenCount }) })
+        .optional()
+        .catch(undefined),
+    }),
+    toolCallSchema.extend({ sessionUpdate: z.enum(['tool_call', 'tool_call_update']) }),
+    z.object({
+      sessionUpdate: z.literal('plan'),
+      entries: z.array(z.object({ content: z.string(), status: z.string() })),
+    }),
+    z.object({
+      sessionUpdate: z.literal('usage_update'),
+      used: tokenCount,
+      cost: z
+        .object({
+          amount: z.number().transform((amount) => Number(amount.toPrecision(6))),
+          currency: z.string().max(16),
+        })
+        .nullish()
+        .catch(undefined),
+    }),
+    z.object({ sessionUpdate: z.literal('current_mode_update'), currentModeId: z.string() }),
+    z.object({ sessionUpdate: z.literal('config_option_update'), configOptions: z.array(z.unknown()) }),
+  ]),
+);
 
 /** Turns what an agent says and asks during one prompt into events and decisions. */
 export class TurnListener implements Listener {

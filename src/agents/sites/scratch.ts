@@ -1,4 +1,5 @@
-import { mkdir, readdir, rmdir } from 'node:fs/promises';
+import { mkdirSync } from 'node:fs';
+import { readdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 
 async function foldersIn(directory: string): Promise<string[]> {
@@ -6,7 +7,7 @@ async function foldersIn(directory: string): Promise<string[]> {
   return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(directory, name));
 }
 
-/** Conversations' scratch directories. They are made and removed off the event loop, since that can wait for the disk. */
+/** Conversations' scratch directories. Only removing one waits for the disk, and so is worth another thread. */
 export class Scratch {
   readonly #users = new Map<string, string>();
   readonly #unused = new Set<string>();
@@ -23,7 +24,7 @@ export class Scratch {
     // One goes for each that comes, or a busy node would make them faster than it tidies.
     void this.#removeOne();
     await this.#removing.get(directory);
-    await mkdir(directory, { recursive: true });
+    mkdirSync(directory, { recursive: true });
   }
 
   /** A process may end long after its conversation has gone on in another, so only the latest user counts. */

@@ -35,7 +35,7 @@ export class Sites {
   /** Where this task's conversation last ran on this node. */
   whereabouts(task: Task): Whereabouts {
     if (task.progress.started && (task.facts.slot ?? task.facts.scratch)) return task.facts;
-    for (const earlier of this.#conversation(task)) {
+    for (const earlier of task.spec.first ? [] : this.#conversation(task)) {
       if (earlier.facts.session ?? earlier.facts.slot ?? earlier.facts.scratch) return earlier.facts;
     }
     return {};

@@ -14,13 +14,15 @@ import type { PushConfigs } from './push.ts';
 import { type Request, taskNamed, visibleTask } from './request.ts';
 import { checkRecognisable, optional, optionalId, url } from './wire.ts';
 
-const routing = z.object({
-  skill: optionalId,
-  agent: optionalId,
-  tenant: optionalId,
-  workspace_in_url: optional(url),
-  workspace_out_url: optional(url),
-});
+const routing = z.compile(
+  z.object({
+    skill: optionalId,
+    agent: optionalId,
+    tenant: optionalId,
+    workspace_in_url: optional(url),
+    workspace_out_url: optional(url),
+  }),
+);
 
 const MOST_ANSWERS_KEPT = 100;
 // An executor that is up gives its verdict on an archive's URLs at once. A later refusal fails the task instead.

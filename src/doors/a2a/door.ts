@@ -15,12 +15,14 @@ import { methodsOf, type Operation, type OperationParts } from './operations.ts'
 import { versionOf } from './request.ts';
 
 const requestId = z.union([z.string(), z.number()]).nullable();
-const envelope = z.object({
-  jsonrpc: z.literal('2.0'),
-  id: requestId.default(null),
-  method: z.string(),
-  params: z.unknown().optional(),
-});
+const envelope = z.compile(
+  z.object({
+    jsonrpc: z.literal('2.0'),
+    id: requestId.default(null),
+    method: z.string(),
+    params: z.unknown().optional(),
+  }),
+);
 
 const RETRY_AFTER_S = 5;
 // Besides JSON's own types, those that curl and fetch send when nobody chose one.

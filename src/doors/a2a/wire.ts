@@ -70,25 +70,27 @@ export const sendWith = (
   role: z.ZodType,
   configuration: z.ZodType<Pick<Send, 'wait' | 'historyLength' | 'push'>>,
 ): z.ZodType<Send> =>
-  z
-    .object({
-      message: fields({
-        parts,
-        messageId: callerId,
-        role,
-        taskId: optionalId,
-        contextId: optionalId,
+  z.compile(
+    z
+      .object({
+        message: fields({
+          parts,
+          messageId: callerId,
+          role,
+          taskId: optionalId,
+          contextId: optionalId,
+          metadata,
+          extensions: strings,
+          referenceTaskIds: strings,
+        }),
         metadata,
-        extensions: strings,
-        referenceTaskIds: strings,
-      }),
-      metadata,
-      configuration: configuration.nullish(),
-    })
-    .transform(({ message: { parts, messageId, taskId, contextId }, configuration }) => ({
-      ...{ parts, messageId, taskId, context: contextId },
-      ...(configuration ?? { wait: true, push: undefined }),
-    }));
+        configuration: configuration.nullish(),
+      })
+      .transform(({ message: { parts, messageId, taskId, contextId }, configuration }) => ({
+        ...{ parts, messageId, taskId, context: contextId },
+        ...(configuration ?? { wait: true, push: undefined }),
+      })),
+  );
 
 /** Any file can reach an agent, but the agent needs a name or a registered type to tell what it is. */
 export function checkRecognisable({ name, media_type }: FileLabel): void {

@@ -19,7 +19,9 @@ const LARGEST_MESSAGE = 256 * 2 ** 20;
 const MOST_VALUES_IN_A_CALL = 2 ** 17;
 export const WEBSOCKET_OPTIONS = { maxPayload: LARGEST_MESSAGE, perMessageDeflate: false, skipUTF8Validation: true };
 
-const envelope = z.object({ jsonrpc: z.literal('2.0'), id: z.number().optional(), method: z.string().optional() });
+const envelope = z.compile(
+  z.object({ jsonrpc: z.literal('2.0'), id: z.number().optional(), method: z.string().optional() }),
+);
 const refusal = z
   .object({ data: z.unknown(), message: z.unknown() })
   .transform(({ data, message }) => parse(remoteError, { code: data, message }));
