@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { perFile, tempDir, test, until } from '../support/suite.ts';
@@ -54,6 +55,19 @@ for (const [where, asked] of Object.entries({ 'over a hop': 0, 'on one node': 1 
     assert.deepEqual([app.read('lib/list'), app.read('old')], [LINES.replace('five', 'FIVE'), 'x']);
   });
 }
+
+test('a piped diff is a patch with the binary files in it, which the dashboard is spared', async () => {
+  const [node] = await hop();
+  const app = makeProject({ image: '\0old' });
+  const { id } = await node.json(['run', 'bot', script({ write: 'image', text: '\0new' }), '--no-apply'], app);
+  assert.match(await text(await node.client.open(`/api/tasks/${id}/diff`)), /^Binary files/m);
+  for (const name of [id, 'last']) {
+    app.git('checkout', '.');
+    app.write('../patch', (await node.cli(['diff', name], app)).stdout);
+    app.git('apply', '../patch');
+    assert.equal(app.read('image'), '\0new');
+  }
+});
 
 test('a conflict touches nothing and exits 3, until markers, a branch or a discard is asked for', async () => {
   const [node] = await hop();

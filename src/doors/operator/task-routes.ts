@@ -126,7 +126,7 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
   }
 
   async function diff(call: Call): Promise<void> {
-    const patch = changes.diff(await taskOf(call));
+    const patch = changes.diff(await taskOf(call), { binary: call.query.has('binary') });
     await pipeline(patch, call.response.writeHead(200, { 'content-type': 'text/plain; charset=utf-8' }));
   }
 
