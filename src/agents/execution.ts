@@ -181,9 +181,9 @@ export class Execution {
       if (kept) parts.keeper.keep(task, site.key, warm);
       await this.end(failure, { result, outputs, kept, notice });
     } catch (error) {
-      // The slot may have been moved away from under the process.
+      // The slot is moved away from under the process.
       await warm?.retire();
-      await this.end(error);
+      await this.end((await site.rescue?.(error).catch(() => undefined)) ?? error);
     }
   }
 }

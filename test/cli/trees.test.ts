@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { processesIn, script, scripted, startMesh } from '../support/nodes.ts';
+import { processesIn, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { perFile, tempDir, test, until } from '../support/suite.ts';
 
@@ -235,6 +236,20 @@ test('--include sends a secret for one task, and --workspace takes a plain direc
     [],
   );
   assert.equal((await node.cli(['run', 'bot', 'hi', '--workspace', node.userHome])).code, 2);
+});
+
+test('edits that cannot be stored on their own node are moved out of the reach of the next task', async () => {
+  const bin = tempDir();
+  const realGit = execFileSync('sh', ['-c', 'command -v git'], { encoding: 'utf8' }).trim();
+  const fullDisk = `case "$GIT_DIR $*" in */sent/*index-pack*) echo 'fatal: No space left on device' >&2; exit 128 ;; esac`;
+  writeFileSync(join(bin, 'git'), `#!/bin/sh\n${fullDisk}\nexec ${realGit} "$@"`, { mode: 0o755 });
+  const node = await startNode('a', { agents }, { env: { PATH: `${bin}:${process.env.PATH}` } });
+  const app = makeProject({ file: 'old' });
+  const { state, error } = await node.json(['run', 'bot', script({ write: 'file', text: 'work' })], app);
+  assert.equal(state, 'failed');
+  const [, place] = /No space left.* kept on a in (.*)$/s.exec(error.message) ?? assert.fail(error.message);
+  assert.equal((await node.json(['run', 'bot', script({ shell: 'cat file' })], app)).reply, 'old');
+  assert.equal(readFileSync(join(place, 'file'), 'utf8'), 'work');
 });
 
 test('what a task leaves running in its slot is ended before its edits are read', async () => {

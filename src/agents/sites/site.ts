@@ -1,3 +1,4 @@
+import type { MeshError } from '../../base/errors.ts';
 import type { Ending } from '../../tasks/event.ts';
 import type { Workbench } from '../../tasks/subtasks.ts';
 import type { SpawnOptions } from '../processes/launcher.ts';
@@ -21,6 +22,8 @@ export interface Site {
   lend?: Workbench['lend'];
   /** Saves what the agent did, whether or not it succeeded. */
   close(succeeded: boolean, signal: AbortSignal): Promise<Pick<Ending, 'result' | 'outputs'> & { notice?: string }>;
+  /** For work that could not be saved: moves it out of the next task's reach, and adds the place to `error`. */
+  rescue?(error: unknown): Promise<MeshError>;
   /** Called when no session uses the directory any more. */
   tidy?: (() => void) | undefined;
   release(): void;

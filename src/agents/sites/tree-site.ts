@@ -63,22 +63,21 @@ export function treeSite(task: Task, project: string, held: HeldSlot, { trees, p
       await replaceFile(stamp, JSON.stringify({ recipe, made }));
     },
     async close(): ReturnType<Site['close']> {
-      try {
-        const ignored: string[] = [];
-        const onNotice = (text: string): void => void task.append({ type: 'notice', text });
-        const result =
-          (await trees.collect(received, slot, { onIgnored: (path) => ignored.push(path), onNotice })) ?? undefined;
-        // The agent may have installed from lockfiles of its own, which the next task need not have.
-        const last = result && settings?.setup ? await readJson(stamp, stampSchema) : undefined;
-        if (result && last && last.recipe !== (await recipeOf(result.commit)))
-          await replaceFile(stamp, JSON.stringify({ ...last, recipe: '' }));
-        return { result, outputs: await writtenSince(held.tree, ignored, task.progress.started?.at ?? Date.now()) };
-      } catch (error) {
-        const { code, message } = failureOf(error);
-        const place = join(kept, task.id);
-        await held.setAside(place);
-        throw new MeshError(code, `${message} The agent's files are kept on ${task.facts.executorName} in ${place}`);
-      }
+      const ignored: string[] = [];
+      const onNotice = (text: string): void => void task.append({ type: 'notice', text });
+      const result =
+        (await trees.collect(received, slot, { onIgnored: (path) => ignored.push(path), onNotice })) ?? undefined;
+      // The agent may have installed from lockfiles of its own, which the next task need not have.
+      const last = result && settings?.setup ? await readJson(stamp, stampSchema) : undefined;
+      if (result && last && last.recipe !== (await recipeOf(result.commit)))
+        await replaceFile(stamp, JSON.stringify({ ...last, recipe: '' }));
+      return { result, outputs: await writtenSince(held.tree, ignored, task.progress.started?.at ?? Date.now()) };
+    },
+    async rescue(error): Promise<MeshError> {
+      const { code, message } = failureOf(error);
+      const place = join(kept, task.id);
+      await held.setAside(place);
+      return new MeshError(code, `${message} The agent's files are kept on ${task.facts.executorName} in ${place}`);
     },
     release: held.release,
   };
