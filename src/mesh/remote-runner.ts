@@ -2,7 +2,7 @@ import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
 import * as z from 'zod';
-import { failureOf, MeshError } from '../base/errors.ts';
+import { failureOf, MeshError, messageOf } from '../base/errors.ts';
 import { parse } from '../base/parse.ts';
 import type { Changes } from '../tasks/changes.ts';
 import { type Answer, type Ended, type Entry, entrySchema } from '../tasks/event.ts';
@@ -13,10 +13,21 @@ import type { Result } from '../workspace/manifest.ts';
 import { type SlotFile, slotFileSchema } from '../workspace/slot-files.ts';
 import type { Mesh } from './mesh.ts';
 
-const pageSchema = z.compile(z.array(entrySchema));
-const RETRY_LINK_MS = 50;
+// An honest page is cut at about 128 KiB, and is never empty: the executor waits for an event.
+const pageSchema = z.compile(z.array(z.unknown()).min(1).max(10_000).pipe(z.array(entrySchema)));
+const filesSchema = z.array(slotFileSchema);
+const [FIRST_RETRY_LINK_MS, LONGEST_RETRY_LINK_MS] = [50, 2000];
 // Storing a result can fail for a reason that the user then mends, such as a full disk.
 const RETRY_STORE_MS = 5000;
+
+function readReply<T>(task: Task, schema: z.ZodType<T>, reply: unknown): T {
+  try {
+    return parse(schema, reply);
+  } catch (error) {
+    const what = `${task.facts.executorName} sent a reply that cannot be read (${messageOf(error)})`;
+    throw new MeshError('bad_result', `${what}. Run \`a2a-mesh doctor\` there, and upgrade the older node.`);
+  }
+}
 
 /** The origin's side of a task on a peer: it copies the executor's log by asking for the events after its last. */
 export class RemoteRunner implements Runner {
@@ -104,10 +115,8 @@ export class RemoteRunner implements Runner {
   }
 
   async files(task: Task, glob: string): Promise<SlotFile[]> {
-    return parse(
-      z.array(slotFileSchema),
-      await this.mesh.request(task.record.executor, 'task.files', { id: task.id, glob }),
-    );
+    const reply = await this.mesh.request(task.record.executor, 'task.files', { id: task.id, glob });
+    return readReply(task, filesSchema, reply);
   }
 
   readFile(task: Task, range: FileRange): Promise<Readable> {
@@ -126,7 +135,7 @@ export class RemoteRunner implements Runner {
             cancelled: task.facts.cancelRequested,
           });
     while (!task.closed) {
-      for (const entry of parse(pageSchema, await this.#acrossLinks(task, next))) {
+      for (const entry of readReply(task, pageSchema, await this.#acrossLinks(task, next))) {
         this.#check(task, entry);
         if (entry.type === 'ended' && entry.state === 'rejected' && entry.seq === 1) return entry;
         if (entry.type === 'ended' && entry.result) await this.#bringHome(task, entry.result);
@@ -164,13 +173,14 @@ export class RemoteRunner implements Runner {
 
   /** Repeats `call` until a link lasts long enough to carry it. Losing a link never fails a task. */
   async #acrossLinks<T>(task: Task, call: () => Promise<T>): Promise<T> {
-    for (;;) {
+    for (let ms = FIRST_RETRY_LINK_MS; ; ms = Math.min(2 * ms, LONGEST_RETRY_LINK_MS)) {
       try {
         return await call();
       } catch (error) {
         if (failureOf(error).code !== 'peer_down') throw error;
       }
-      await pause(RETRY_LINK_MS);
+      // A peer may break a call off each time and stay up.
+      await pause(ms);
       await this.mesh.whenUp(task.record.executor, new AbortController().signal);
     }
   }

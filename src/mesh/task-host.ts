@@ -11,10 +11,13 @@ import type { TaskService } from '../tasks/service.ts';
 import { specSchema } from '../tasks/spec.ts';
 import type { Task } from '../tasks/task.ts';
 import type { ExecutorTrees } from '../workspace/executor.ts';
+import { withDeadline } from './links/deadline.ts';
 import type { Mesh } from './mesh.ts';
 
 // A quick task ends within this, and then one reply carries its whole log.
 const LINGER_MS = 25;
+// An origin that never answers must not stop the sweep. Its tasks are kept until the next.
+const WANTED_MS = 5000;
 
 /** The executor's side of the link: it takes peers' tasks and serves their logs. Every call is safe to repeat. */
 export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, trees: ExecutorTrees): void {
@@ -94,8 +97,7 @@ export function originsOn(mesh: Mesh): Origins {
       mesh.open(task.record.origin, 'task.snapshot', { id: task.id, request }),
     async stillWanted(key, ids): Promise<string[]> {
       if (!mesh.isMember(key)) return [];
-      return mesh
-        .request(key, 'task.wanted', { ids })
+      return withDeadline(new AbortController().signal, WANTED_MS, () => mesh.request(key, 'task.wanted', { ids }))
         .then((wanted) => z.array(z.string()).parse(wanted))
         .catch(() => ids);
     },

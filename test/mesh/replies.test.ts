@@ -57,7 +57,8 @@ const LOG = numbered(
 );
 
 function assertBlamed({ error }) {
-  assert.ok(error.message);
+  assert.equal(error.code, 'bad_result');
+  assert.match(error.message, /^mock sent /);
 }
 
 test('a damaged, shuffled or repeated log ends its task, with the whole reply or an error', async () => {
@@ -69,7 +70,6 @@ test('a damaged, shuffled or repeated log ends its task, with the whole reply or
     fc.array(fc.constantFrom(...whole), { minLength: 1, maxLength: 4 }),
   );
   const holds = async (given) => {
-    fc.pre(given.at(-1)?.length !== 0);
     const task = await play(given);
     if (task.state !== 'completed') return assertBlamed(task);
     const texts = given.flat().filter((entry) => entry?.type === 'text');
@@ -78,6 +78,12 @@ test('a damaged, shuffled or repeated log ends its task, with the whole reply or
   await check(pages, holds, 3);
   assert.equal((await play(whole)).reply, 'one two');
   await stillServes();
+});
+
+test('an empty page for ever, or one longer than any node sends, fails its task at once', async () => {
+  const { play } = await world();
+  const files = Array(20_000).fill({ type: 'file' });
+  for (const pages of [[[]], [numbered(STARTED), []], [numbered(...files, ENDED)]]) assertBlamed(await play(pages));
 });
 
 test('a very long event, and a page of thousands, are taken whole', async () => {
@@ -123,6 +129,14 @@ test('a result that is empty, cut, spoilt, too long or unasked for fails its tas
   await stillServes();
 });
 
+test('a result that breaks off each time is asked for less and less often, and still comes home', async () => {
+  const { answers, play } = await world();
+  const [{ pack, result, place }, asked] = [makeResult(), []];
+  answers['task.result'] = (stream) => void (asked.push(performance.now()) < 6 ? stream.destroy() : stream.end(pack));
+  assert.equal((await play([numbered(STARTED, { ...ENDED, result })], place)).changes.status, 'waiting');
+  assert.ok(asked[5] - asked[4] > 700, `the last pause was ${asked[5] - asked[4]} ms`);
+});
+
 test('a damaged list of files is refused, or names only paths inside the tree', async () => {
   const { node, answers, play } = await world();
   const { id } = await play([numbered(STARTED, ENDED)]);
@@ -143,10 +157,21 @@ test('a damaged list of files is refused, or names only paths inside the tree', 
   }
 });
 
-test('an executor keeps a task while its origin answers task.wanted with nonsense, and no longer', async () => {
+test('an executor keeps a task while its origin answers task.wanted with nonsense or not at all, and no longer', async () => {
   const { mock, node, answers } = await pair({ limits: { retention: '20ms' } });
   const id = randomUUID();
-  const replies = [undefined, null, 'x', {}, [1], [[id]], [id, null], [id], [...Array(100_000).fill('x'), id]];
+  const replies = [
+    new Promise(() => {}),
+    undefined,
+    null,
+    'x',
+    {},
+    [1],
+    [[id]],
+    [id, null],
+    [id],
+    [...Array(100_000).fill('x'), id],
+  ];
   answers['task.wanted'] = () => (replies.length > 0 ? replies.shift() : []);
   const spec = { id, context: 'c', door: 'operator', agent: 'say', title: 't', can_ask: true, keep: false };
   await mock.mesh.request(node.key, 'task.start', { spec, prompt: 'x' });
