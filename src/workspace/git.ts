@@ -1,6 +1,6 @@
 // Runs git. Text to and from it has one character for each byte, so that any file name survives (see paths.ts).
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
-import type { Readable } from 'node:stream';
+import { PassThrough, type Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 
@@ -66,6 +66,10 @@ export class Git {
 
   start(args: string[]): Running {
     const child = spawn('git', [...this.flags, ...args], { cwd: this.cwd, env: this.env });
+    // With no descriptors left, Node gives the child no pipes. It then fails like any git that cannot start.
+    child.stdin ??= new PassThrough().resume();
+    child.stdout ??= new PassThrough().end();
+    child.stderr ??= new PassThrough().end();
     let complaint = '';
     child.stderr.setEncoding('utf8').on('data', (text: string) => {
       if (complaint.length < LONGEST_COMPLAINT) complaint += text;

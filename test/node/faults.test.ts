@@ -197,6 +197,25 @@ test(
   { needs: { namespaces, prlimit } },
 );
 
+test(
+  'wherever descriptors run out in a task with a tree, the node stays up and then works again',
+  async () => {
+    const [node, { cwd }] = [await startNode('a', { agents: { shell: {} } }), makeProject({ 'a.txt': 'a' })];
+    const run = () => node.run('shell', 'echo b >>a.txt', { cwd, workspace: true });
+    for (let spare = 2; spare <= 26; spare += 2) {
+      const lift = limitDescriptors(node, readdirSync(`/proc/${node.pid}/fd`).length + spare);
+      const { error } = await run().catch((error) => ({ error }));
+      lift();
+      assert.match(error?.message ?? 'EMFILE', /EMFILE|too many open files/);
+    }
+    assert.equal((await run()).changes.status, 'waiting');
+    // Those failures may be logged as errors, but none as a crash.
+    assert.doesNotMatch(node.log(), /"level":"fatal"/);
+    writeFileSync(join(node.home, 'node.log'), '');
+  },
+  { needs: { prlimit } },
+);
+
 test('a listing that breaks off leaves one whole value on stdout', async () => {
   const [node, sent] = [new TestNode('a'), `[${'{"id":"x"},'.repeat(100_000)}`];
   // In the node's place, since a real one cannot be made to die at a chosen byte.

@@ -52,7 +52,8 @@ export function startWatchdog(mark: string): Watchdog {
     detached: true,
   });
   // A watchdog that someone has ended is no reason to end the node.
-  for (const emitter of [shell, shell.stdin]) emitter.on('error', () => {});
+  for (const emitter of [shell, shell.stdin]) emitter?.on('error', () => {});
+  if (!shell.stdin) throw new Error('too many open files');
   shell.stdin.write(`${mark}\n`);
   return {
     watch: (leader) => void shell.stdin.write(`${leader}\n`),
