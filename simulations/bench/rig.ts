@@ -41,7 +41,7 @@ export function callerOf({ url }) {
   }
   async function send(text, expected = text) {
     const { task } = await call('SendMessage', { message: { messageId: 'm', role: 'ROLE_USER', parts: [{ text }] } });
-    assert.equal(task.status.state, 'TASK_STATE_COMPLETED');
+    assert.equal(task.status.state, 'TASK_STATE_COMPLETED', JSON.stringify(task.status));
     assert.ok(task.artifacts[0].parts.map((part) => part.text).join('') === expected, 'a reply was wrong');
     return task;
   }

@@ -1,5 +1,4 @@
-import { mkdirSync } from 'node:fs';
-import { readdir, rmdir } from 'node:fs/promises';
+import { mkdir, readdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 
 async function foldersIn(directory: string): Promise<string[]> {
@@ -7,7 +6,7 @@ async function foldersIn(directory: string): Promise<string[]> {
   return entries.filter((entry) => entry.isDirectory()).map(({ name }) => join(directory, name));
 }
 
-/** Conversations' scratch directories. Only removing one waits for the disk, and so is worth another thread. */
+/** Conversations' scratch directories. They are made and removed off the event loop, since that can wait for the disk. */
 export class Scratch {
   readonly #users = new Map<string, string>();
   readonly #unused = new Set<string>();
@@ -24,7 +23,7 @@ export class Scratch {
     // One goes for each that comes, or a busy node would make them faster than it tidies.
     void this.#removeOne();
     await this.#removing.get(directory);
-    mkdirSync(directory, { recursive: true });
+    await mkdir(directory, { recursive: true });
   }
 
   /** A process may end long after its conversation has gone on in another, so only the latest user counts. */

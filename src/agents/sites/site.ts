@@ -16,8 +16,8 @@ export interface Site {
   launch: Pick<SpawnOptions, 'project' | 'readable' | 'mounts' | 'env'>;
   /** Puts the task's files in place, and returns the directory that the agent starts in. */
   open(signal: AbortSignal): Promise<string>;
-  /** Calls `run` with the project's setup command, if that is due. */
-  setUp?(run: (command: string) => Promise<void>): Promise<void>;
+  /** Readies the directory while the task's start goes to disk. Calls `run` with the project's setup command, if that is due. */
+  setUp?: ((run: (command: string) => Promise<void>) => Promise<void>) | undefined;
   /** Present if the files are a tree, which subtasks then get. */
   lend?: Workbench['lend'];
   /** Saves what the agent did, whether or not it succeeded. */

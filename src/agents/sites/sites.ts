@@ -113,8 +113,7 @@ export class Sites {
       root,
       launch: { project: `shared${variant}`, readable: [], mounts: [], env: {} },
       async open(): Promise<string> {
-        if (!workingDirectory) await directories.use(root, id);
-        else if (!(await stat(root).catch(() => undefined))?.isDirectory()) {
+        if (workingDirectory && !(await stat(root).catch(() => undefined))?.isDirectory()) {
           throw new MeshError(
             'bad_config',
             `${root} is not a directory. Create it, or change agents.${agent}.working_dir.`,
@@ -122,6 +121,7 @@ export class Sites {
         }
         return root;
       },
+      setUp: workingDirectory ? undefined : () => directories.use(root, id),
       close: async () => ({}),
       tidy: workingDirectory ? undefined : () => directories.release(root, id),
       release: () => undefined,
