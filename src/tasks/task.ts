@@ -125,6 +125,11 @@ export class Task {
   note(facts: Partial<Facts>): void {
     this.refresh();
     Object.assign(this.facts, facts);
+    // These change the state with no event, and whoever polls for changes since a time must see that too.
+    if (facts.verdict || facts.supersededBy) {
+      this.#written = { ...this.#written, at: Date.now() };
+      this.record.progress = { ...this.progress, at: this.#written.at };
+    }
     this.#save();
     this.#announce();
   }

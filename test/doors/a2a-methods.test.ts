@@ -87,6 +87,17 @@ test('ListTasks filters and pages, with the last changed first', async () => {
     assert.equal((await node.rpc('ListTasks', bad)).error.code, -32602, JSON.stringify(bad));
 });
 
+test('a task that its origin ends while the executor is away is listed as changed then', async () => {
+  const [a, b] = await startMesh({ a: { agents: { mine: scripted() } }, b: { agents: { bot: scripted() } } });
+  await b.kill();
+  await a.sees('b', false);
+  const unsent = await sent(a, 'wait', {}, { tenant: 'bot', configuration: { returnImmediately: true } });
+  const later = await sent(a, 'hello', {}, { tenant: 'mine' });
+  await a.rpc('CancelTask', { id: unsent.id });
+  const { tasks } = (await a.rpc('ListTasks', { statusTimestampAfter: later.status.timestamp })).result;
+  assert.equal(tasks.find(({ id }) => id === unsent.id)?.status.state, 'TASK_STATE_CANCELED');
+});
+
 test('a send with an Idempotency-Key runs once: at the same time, after a crash, and as an answer', async () => {
   const node = await start();
   const keyed = (key, params, method = 'SendMessage') =>
