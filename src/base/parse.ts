@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import * as z from 'zod';
 import { type ErrorCode, MeshError } from './errors.ts';
 
 /** Checks a value from outside, and names the first field that is wrong. */
@@ -8,3 +8,6 @@ export function parse<T>(schema: z.ZodType<T>, value: unknown, code: ErrorCode =
   const issue = result.error.issues[0];
   throw new MeshError(code, [issue?.path.join('.'), issue?.message].filter(Boolean).join(': '));
 }
+
+/** For a schema that every task passes. Compiling takes milliseconds, so it waits for the first use. */
+export const compiled = <T>(schema: z.ZodType<T>): z.ZodType<T> => z.lazy(() => z.compile(schema));

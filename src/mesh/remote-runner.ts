@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { setTimeout as pause } from 'node:timers/promises';
 import * as z from 'zod';
 import { failureOf, MeshError, messageOf } from '../base/errors.ts';
-import { parse } from '../base/parse.ts';
+import { compiled, parse } from '../base/parse.ts';
 import type { Changes } from '../tasks/changes.ts';
 import { type Answer, type Ended, type Entry, entrySchema } from '../tasks/event.ts';
 import type { Journal } from '../tasks/journal.ts';
@@ -14,7 +14,7 @@ import { type SlotFile, slotFileSchema } from '../workspace/slot-files.ts';
 import type { Mesh } from './mesh.ts';
 
 // An honest page is cut at about 128 KiB, and is never empty: the executor waits for an event.
-const pageSchema = z.compile(z.array(z.unknown()).min(1).max(10_000).pipe(z.array(entrySchema)));
+const pageSchema = compiled(z.array(z.unknown()).min(1).max(10_000).pipe(z.array(entrySchema)));
 const filesSchema = z.array(slotFileSchema);
 const [FIRST_RETRY_LINK_MS, LONGEST_RETRY_LINK_MS] = [50, 2000];
 // Storing a result can fail for a reason that the user then mends, such as a full disk.

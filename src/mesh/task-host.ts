@@ -2,6 +2,7 @@ import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
+import { compiled } from '../base/parse.ts';
 import { attachmentSchema } from '../tasks/attachment.ts';
 import { answerSchema, type Entry } from '../tasks/event.ts';
 import type { Journal } from '../tasks/journal.ts';
@@ -41,7 +42,7 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
     cancelled: z.boolean().optional(),
     files: z.array(attachmentSchema).optional(),
   });
-  mesh.handle('task.start', z.compile(start), ({ spec, prompt, cancelled, files }, origin, closed) =>
+  mesh.handle('task.start', compiled(start), ({ spec, prompt, cancelled, files }, origin, closed) =>
     eventsAfter(service.host(peerOf(origin), spec, prompt, cancelled, files), 0, closed),
   );
   mesh.handle('task.events', z.object({ id: z.uuid(), after: z.int().min(0) }), ({ id, after }, origin, closed) =>

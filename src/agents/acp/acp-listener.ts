@@ -2,6 +2,7 @@ import { setImmediate as nextTurn, setTimeout as pause } from 'node:timers/promi
 import type * as acp from '@agentclientprotocol/sdk';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
+import { compiled } from '../../base/parse.ts';
 import { fileIn } from '../reply-file.ts';
 import type { Turn } from '../turn.ts';
 import type { Listener } from './acp-process.ts';
@@ -19,7 +20,7 @@ const MOST_FILES = 1000;
 export const tokenCount = z.int().min(0);
 
 // Updates of other kinds, and malformed ones, are skipped.
-const updateSchema = z.compile(
+const updateSchema = compiled(
   z.discriminatedUnion('sessionUpdate', [
     z.object({
       sessionUpdate: z.enum(['agent_message_chunk', 'agent_thought_chunk']),

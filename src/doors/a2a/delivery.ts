@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
-import { parse } from '../../base/parse.ts';
+import { compiled, parse } from '../../base/parse.ts';
 import type { TaskRequest } from '../../tasks/draft.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import type { TaskService } from '../../tasks/service.ts';
@@ -14,7 +14,7 @@ import type { PushConfigs } from './push.ts';
 import { type Request, taskNamed, visibleTask } from './request.ts';
 import { checkRecognisable, optional, optionalId, url } from './wire.ts';
 
-const routing = z.compile(
+const routing = compiled(
   z.object({
     skill: optionalId,
     agent: optionalId,

@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import type { Log } from '../../base/log.ts';
+import { compiled } from '../../base/parse.ts';
 import { sendEvents } from '../../net/event-stream.ts';
 import { type BodyLimits, hangUpSignal, readJson, sendJson } from '../../net/http.ts';
 import { jsonOf } from '../../net/long-text.ts';
@@ -15,7 +16,7 @@ import { methodsOf, type Operation, type OperationParts } from './operations.ts'
 import { versionOf } from './request.ts';
 
 const requestId = z.union([z.string(), z.number()]).nullable();
-const envelope = z.compile(
+const envelope = compiled(
   z.object({
     jsonrpc: z.literal('2.0'),
     id: requestId.default(null),

@@ -1,5 +1,6 @@
 // What the three dialects' requests have in common.
 import * as z from 'zod';
+import { compiled } from '../../base/parse.ts';
 import { base64Schema, type FileLabel, type GivenFile } from '../../tasks/attachment.ts';
 import { callerId } from '../../tasks/spec.ts';
 import type { Send } from './dialect.ts';
@@ -70,7 +71,7 @@ export const sendWith = (
   role: z.ZodType,
   configuration: z.ZodType<Pick<Send, 'wait' | 'historyLength' | 'push'>>,
 ): z.ZodType<Send> =>
-  z.compile(
+  compiled(
     z
       .object({
         message: fields({

@@ -5,7 +5,7 @@ import type { JSONRPCRequest, JSONRPCResponse } from 'json-rpc-2.0';
 import type { WebSocket } from 'ws';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../../base/errors.ts';
-import { parse } from '../../base/parse.ts';
+import { compiled, parse } from '../../base/parse.ts';
 import { Calls, type Reply } from '../../net/calls.ts';
 import { isLoopback } from '../../net/ip.ts';
 import { holdsMoreThan } from '../../net/json-shape.ts';
@@ -19,7 +19,7 @@ const LARGEST_MESSAGE = 256 * 2 ** 20;
 const MOST_VALUES_IN_A_CALL = 2 ** 17;
 export const WEBSOCKET_OPTIONS = { maxPayload: LARGEST_MESSAGE, perMessageDeflate: false, skipUTF8Validation: true };
 
-const envelope = z.compile(
+const envelope = compiled(
   z.object({ jsonrpc: z.literal('2.0'), id: z.number().optional(), method: z.string().optional() }),
 );
 const refusal = z
