@@ -15,18 +15,25 @@ const CODE = /\.(?:[cm]?[jt]sx?|py|rb|php|go|rs|java|kt|swift|cs|c|cc|cpp|h|lua|
 const ASSIGNMENT =
   /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]{0,40}(?:=>|[=:])[ \t]{0,40}|(?<=\bpassword) )(?=(["'])(.{0,200}?)\2|([^\s"']{1,200}))/g;
 const SECRET_NAME =
-  /(?:pass(?:wo?r?d|phrase)?|pwd|secret|(?:api|access|auth|secret|private)[_-]?(?:key|token))(?:_base)?\d*$/i;
+  /(?:(?<!by|com)pass(?:wo?r?d|phrase)?|pwd|secret|(?:api|access|auth|secret|private)[_-]?(?:key|token))(?:_base)?\d*$/i;
 /** In data, these name all sorts of things. */
 const SECRET_SETTING = /(?:key|token|auth|salt|credentials?|_pw)(?:_data)?\d*$/i;
+/** As in `DB_PASSWORD_PROD`, but also in `PASSWORD_HASHER`. */
+const SECRET_WITHIN = /(?:^|[_.-])(?:pass(?:wo?r?d)?|secret|token|(?:api|access|private)[_-]?key|pat)(?:[_.-]|$)/i;
+/** Settings that name a column, a cookie or a prefix. */
+const LOOKUP_KEY = /(?:cache|sort|partition|primary|foreign|routing|storage|session|project)[_.-]?key$/i;
+const WORDS = /^[A-Za-z]+(?:[_.:-][A-Za-z]+)*$/;
 const URL_PASSWORD = /:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200})@/g;
 /** A path, a URL, or a reference to a value that is kept elsewhere. */
-const POINTER = /^(?:[~.]{0,2}\/[\w./-]*\.\w+$|\$[{(]|\$[A-Z_]+$|[<{[%]|\w+:\/\/)/;
+const POINTER =
+  /^(?:[~.]{0,2}\/[\w./-]*\.\w+$|\$[{(]|\$[A-Z_]+$|(?:<[\w -]+>?|[{[][\w ]*|%\w+%)$|\{\{|<%|%\w*\(|\w+:\/\/)/;
+const FILE = /^(?:(?:~|\.\.?)\/[\w./-]+|(?:\/[a-z_.-]+){2,}|[\w./-]+\.(?:json|pem|key|crt|p8|p12|txt|ya?ml))$/;
 const STAND_IN =
-  /^(?:.{0,3}|x+|\*+|true|false|null|none|pass(?:word)?|secret|root|admin|guest|test|postgres|mysql)$|change.?(?:me|this)|example|placeholder|^your/i;
+  /^(?:.{0,3}|x+|\*+|true|false|null|none|pass(?:word)?|secret|root|admin|guest|test|postgres|mysql)$|(?:change|replace).?(?:me|this)|example|placeholder|x{8}|^your(?:[\W_]|api|key|pass|secret|token)/i;
 const RUN = /[A-Za-z0-9]{16,}/g;
 const TURNS = /[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])/g;
 /** A line that is one word, or .pgpass's row of fields. It gives the last field. */
-const BARE = /^(?![-#;[{<"'/])(?:[^\s:=]*:)*([^\s:=]*[^\s:=,{[]=*)$/;
+const BARE = /^(?![-#;[{<"'/]|[A-Z_][A-Z\d]*_\w*=?$|[A-Z]+=$)(?:[^\s:=]*:)*([^\s:=]*[^\s:=,{[]=*)$/;
 
 /** Unlike a name in camel case, it has digits, and changes often between them and the two kinds of letter. */
 const looksRandom = (run: string): boolean => (run.match(TURNS)?.length ?? 0) >= (/\d/.test(run) ? 4 : run.length / 4);
@@ -34,8 +41,13 @@ const looksRandom = (run: string): boolean => (run.match(TURNS)?.length ?? 0) >=
 const isDistinctive = (value: string): boolean =>
   value.length >= SHORTEST_VALUE && (value.length > LONGEST_WORD || !/^[A-Z]?[a-z]+$|^\d+$/.test(value));
 
+function isSecretSetting(name: string, value: string): boolean {
+  if (SECRET_SETTING.test(name)) return !(LOOKUP_KEY.test(name) && WORDS.test(value));
+  return SECRET_WITHIN.test(name) && /\d/.test(value) && /[a-z]/i.test(value) && isDistinctive(value);
+}
+
 function* secretValue(value: string, context: string): Generator<string> {
-  if (POINTER.test(value) || STAND_IN.test(value)) return;
+  if (POINTER.test(value) || FILE.test(value) || STAND_IN.test(value)) return;
   // A Kubernetes secret holds it in base64, where the last group depends on what follows.
   if (isDistinctive(value)) yield* [value, Buffer.from(value, 'latin1').toString('base64').slice(0, -4)];
   // A weak password counts only beside its name.
@@ -53,7 +65,7 @@ export function* secretValuesIn(path: string, text: string, isCredential: boolea
     for (const [context, value = ''] of line.matchAll(URL_PASSWORD))
       if (isDistinctive(value)) yield* secretValue(value, context);
     for (const [start, name = '', quote, quoted = '', bare = ''] of line.matchAll(ASSIGNMENT)) {
-      if (!SECRET_NAME.test(name) && !(isSettings && SECRET_SETTING.test(name))) continue;
+      if (!SECRET_NAME.test(name) && !(isSettings && isSecretSetting(name, quote ? quoted : bare))) continue;
       if (quote) yield* secretValue(quoted, start + quote + quoted);
       // In a URL or a connection string, the next setting follows without a space.
       else if (!isCode)
