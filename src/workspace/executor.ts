@@ -9,7 +9,7 @@ import type { Limits } from '../config/schema.ts';
 import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts';
 import { writeAgentRepository } from './agent-repository.ts';
 import { changesBetween } from './compare.ts';
-import { forceDirectory, readJson, removeAll, statOf, textIn } from './disk.ts';
+import { forceDirectory, readJson, removeAll, statOf, textIn, unlockWay } from './disk.ts';
 import { pathsSchema, placeIncluded, removeIncluded, secretsIn, stageIncluded, tracesOf } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
 import {
@@ -116,7 +116,11 @@ export class ExecutorTrees {
   async collect(
     received: Received,
     slot: Slot,
-    { onIgnored, onNotice }: Partial<Record<'onIgnored' | 'onNotice', (text: string) => void>> = {},
+    {
+      onIgnored,
+      onNotice,
+      onIgnoredCopy,
+    }: Partial<Record<'onIgnored' | 'onNotice' | 'onIgnoredCopy', (text: string) => void>> = {},
   ): Promise<Result | null> {
     const { limits } = this.options;
     const { manifest } = received;
@@ -127,12 +131,21 @@ export class ExecutorTrees {
     if (textIn(taskNote(slot)) !== key) return null;
     return store.use(async () => {
       const secrets = await secretsIn(store, this.#stagedFor(received));
-      const copies = new Set<string>();
-      const watcher = { onIgnored, onCopy: (path: string) => void copies.add(path) };
+      const [copies, ignoredCopies] = [new Set<string>(), new Set<string>()];
+      const watcher = {
+        onIgnored,
+        onCopy: (path: string) => void copies.add(path),
+        onIgnoredCopy: (path: string) => void ignoredCopies.add(path),
+      };
       const commit = await store.commit(
         await new SlotTree(store, slot, limits).read(manifest.snapshot, secrets, watcher),
       );
-      for (const path of copies) await removeAll(slot.tree, path);
+      // An ignored copy would outlive the reset, and so reach a task that was not given the secret.
+      for (const path of ignoredCopies) {
+        copies.add(path);
+        onIgnoredCopy?.(path);
+      }
+      for (const path of copies) if (await unlockWay(slot.tree, path)) await removeAll(slot.tree, path);
       if (copies.size > 0) onNotice?.(`Left out ${named([...copies])}: the same bytes as a secret sent by --include.`);
       const traces = await tracesOf(store, this.#stagedFor(received), manifest.base);
       const { paths, sources } = await traces.gainedBy(store.reader, () =>

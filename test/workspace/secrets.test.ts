@@ -107,6 +107,13 @@ test('follow-ups to a result that waits wait too, though they include nothing', 
   await (await run(root, 'echo c > a', after(third, true))).apply();
 });
 
+test('an ignored copy of a credential does not stay in the slot for the next task', async () => {
+  const script = 'mkdir -p local/deep sub; cp .env local/deep/env; cp .env sub/.env; echo b > local/cache; echo b > a';
+  const trip = await ends().run(project(), script, { include: ['.env'] });
+  const left = ['local/deep/env', 'sub/.env', 'local/cache'].filter((path) => existsSync(join(trip.tree, path)));
+  assert.deepEqual(left, ['local/cache']);
+});
+
 test('each format of credential gives up its secret', () => {
   for (const [path, text, isCredential] of [
     ['.netrc', 'machine host login ada password open-sesame', true],
@@ -120,6 +127,29 @@ test('each format of credential gives up its secret', () => {
     ['db.php', "['password' => 'open-sesame']", false],
   ]) {
     assert.ok([...secretValuesIn(path, text, isCredential)].includes('open-sesame'), text);
+  }
+});
+
+test('an empty setting, a path, a column or a placeholder is no secret', () => {
+  for (const line of [
+    ...['DATABASE_URL=', 'API_KEY=', 'PASSWORD=', 'OPTIONAL_FLAG', 'SORT_KEY=created_at', 'PROXY_BYPASS=localhost'],
+    ...['SSL_KEY=certs/server.key', 'SSH_KEY=~/.ssh/id_ed25519', 'DB_PASSWORD=/run/secrets/db_password'],
+    ...['GOOGLE_APPLICATION_CREDENTIALS=service-account.json', 'API_KEY=sk-xxxxxxxxxxxx', 'API_KEY=replace_me'],
+    ...['API_KEY=<your key>', 'API_KEY=your_api_key', 'SECRET={{vault.secret}}', 'SECRET=%APP_SECRET%'],
+    ...['PASSWORD_HASHER=argon2', 'TOKEN_TTL=86400000', 'SECRET_NAME=app-database'],
+  ]) {
+    assert.deepEqual([...secretValuesIn('.env', `PORT=1\n${line}\n`, true)], [], line);
+  }
+});
+
+test('a secret counts whatever it starts with, and whatever follows in its name', () => {
+  for (const [name, value] of [
+    ['DB_PASSWORD_PROD', 'Summer2024!'],
+    ['API_TOKEN_STAGING', '3f2a9c1b-7d4e-4a1b-9c2d-8e7f6a5b4c3d'],
+    ['SESSION_KEY', 'k9-Lm2-pq7'],
+    ...['{x9!kLm2#pq', '%Tg7!kk2-pp', '<k9!Lm2pq', '[k9!Lm2pq', 'yourock-4ever'].map((each) => ['PASSWORD', each]),
+  ]) {
+    assert.ok([...secretValuesIn('.env', `PORT=1\n${name}=${value}\n`, true)].includes(value), `${name}=${value}`);
   }
 });
 
