@@ -58,14 +58,26 @@ export class Changes {
   async latestAround(cwd: string | undefined): Promise<Task | undefined> {
     if (cwd === undefined) return this.journal.latest(null);
     const tree = await this.locate(cwd, undefined).catch(() => undefined);
-    for (let directory = await realpath(cwd); directory !== dirname(directory); directory = dirname(directory)) {
+    const here = await realpath(cwd);
+    const below = tree && (await this.#latestBelow(here, tree));
+    for (let directory = here; directory !== dirname(directory); directory = dirname(directory)) {
       const task = this.journal.latest(directory);
-      if (task) return task;
+      if (task) return below && below.record.row > task.record.row ? below : task;
       if (directory === tree?.root) break;
     }
+    if (below) return below;
     const latest = this.journal.latest(null);
     // Another tree's task is never `last` in this one, or `apply last` would change that other tree.
     return tree && latest?.record.root ? undefined : latest;
+  }
+
+  /** A task with `--workspace SUBDIR` belongs to the repository around it. One in a nested repository does not. */
+  async #latestBelow(directory: string, tree: Tree): Promise<Task | undefined> {
+    for (const task of this.journal.latestBelow(directory)) {
+      const around = await this.locate(task.record.root ?? directory, undefined).catch(() => undefined);
+      if (around?.root === tree.root) return task;
+    }
+    return undefined;
   }
 
   /** A follow-up starts from the tree as it is now, plus the conversation's result if that is still waiting. */

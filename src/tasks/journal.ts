@@ -66,6 +66,13 @@ export class Journal {
       : this.#first("root = ? AND door != 'heartbeat' ORDER BY row DESC", root);
   }
 
+  /** The latest task of each root below `directory`, the latest first. */
+  latestBelow(directory: string): Task[] {
+    // "0" is the character after "/".
+    const each = "SELECT max(row) FROM tasks WHERE root > ? AND root < ? AND door != 'heartbeat' GROUP BY root";
+    return this.#select(`row IN (${each}) ORDER BY row DESC`, `${directory}/`, `${directory}0`);
+  }
+
   /** A context's tasks from one origin and door, the latest first. */
   *conversation(origin: string, { context, door }: Pick<TaskSpec, 'context' | 'door'>, except?: Task): Generator<Task> {
     const where = 'context = ? AND row < ? AND row != ? AND origin = ? ORDER BY row DESC';

@@ -274,4 +274,17 @@ test('old tasks and slots are collected on both nodes, but never changes that ar
   assert.equal(app.read('file'), 'kept');
 });
 
+test('`last` is a task whose --workspace lies below, unless that is a repository of its own', async () => {
+  const [node] = await hop();
+  const app = makeProject({ 'lib/list': LINES, '.gitignore': 'nested\n' });
+  execFileSync('git', ['init', '-q', 'nested'], { cwd: app.cwd });
+  const run = async (...options) => (await node.json(['run', ...options, 'bot', 'hello'], app)).id;
+  const last = async () => (await node.json(['show', 'last'], app)).id;
+  for (const options of [['--workspace', 'lib'], [], ['--workspace', 'lib']])
+    assert.equal(await run(...options), await last());
+  const before = await last();
+  await run('--workspace', 'nested');
+  assert.equal(await last(), before);
+});
+
 test.run();
