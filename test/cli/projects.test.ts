@@ -207,4 +207,18 @@ test('a follow-up that rewrites the same line applies cleanly after the result t
   assert.deepEqual(await after('apply', (await run('5', '--continue', fourth.id)).id), [0, '5']);
 });
 
+test('setup runs again once its copy of an included credential has been deleted', async () => {
+  const [node] = await hop({ projects: { app: { setup: 'mkdir -p deps; cp .env deps/env' } } });
+  const app = makeProject(IGNORE);
+  app.write('.env', 'KEY=hush');
+  for (let turn = 0; turn < 2; turn++) {
+    const { stdout, stderr } = await node.cli(
+      ['run', '--include', '.env', 'bot', script({ shell: 'cat deps/env' })],
+      app,
+    );
+    assert.equal(stdout.trim(), 'KEY=hush');
+    assert.match(stderr, /Left out "deps\/env"/);
+  }
+});
+
 test.run();
