@@ -76,6 +76,8 @@ export async function trees() {
 export async function transfer() {
   const [[near], project] = [await startProduct(), makeProject({ [THEIRS]: '' })];
   for (let part = 0; part < 16; part++) appendFileSync(join(project.cwd, 'large'), randomBytes(64 << 20));
+  // The file's own writing is no part of the transfer.
+  execFileSync('sync');
   const { send } = callerOf(near);
   await send('hello');
   let isOver = false;

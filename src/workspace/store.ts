@@ -10,6 +10,7 @@ import { Git, gitMinorVersion } from './git.ts';
 import { ObjectReader } from './object-reader.ts';
 import { Records } from './records.ts';
 import { prune, tidyPacks } from './upkeep.ts';
+import { writeBehind } from './write-behind.ts';
 
 /** Files go in and out byte for byte, whatever the tree's own attributes say. */
 const ATTRIBUTES = '* -text -eol -crlf -ident -filter -working-tree-encoding !merge !diff\n';
@@ -43,6 +44,7 @@ export class Store {
   #ready: Promise<void> | undefined;
   #upkeep: Promise<void> = Promise.resolve();
   #forgot = false;
+  #stopWritingBehind: (() => void) | undefined;
 
   constructor(
     readonly directory: string,
@@ -113,7 +115,7 @@ export class Store {
   }
 
   async #enter(): Promise<void> {
-    this.#users += 1;
+    if (this.#users++ === 0) this.#stopWritingBehind = writeBehind(join(this.objects, 'pack'));
     this.#ready ??= this.#open().catch((error: unknown) => {
       this.#ready = undefined;
       throw error;
@@ -124,6 +126,7 @@ export class Store {
 
   #leave(): void {
     if (--this.#users > 0) return;
+    this.#stopWritingBehind?.();
     this.reader.close();
     // Upkeep that fails has deleted nothing, and is tried again later.
     this.#upkeep = this.#upkeep
