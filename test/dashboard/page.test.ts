@@ -41,6 +41,8 @@ test(
     gate.raise();
     await a.start();
     await state(page, 'Done');
+    // The state and the log reconnect each by itself.
+    await sees(card(page, 'Reply').locator('.step'), 'Check the sums');
     assert.equal(await said.first().textContent(), 'first half, second half');
     const steps = await card(page, 'Reply').locator('.step').allTextContents();
     assert.deepEqual(steps, ['readnotes.txt', 'subtaskCheck the sums bot@b']);
