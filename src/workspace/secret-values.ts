@@ -5,32 +5,54 @@ import { nameOf } from './paths.ts';
 export const SHORTEST_VALUE = 8;
 /** A word of letters alone may be "postgres" or "development" up to this length. */
 const LONGEST_WORD = 11;
+/** Under a name, this much is `no`, `off` or a number. */
+const LONGEST_SWITCH = 3;
 /** This and the bounds in the patterns keep their time from growing with the square of a line. */
 const LONGEST_BARE = 200;
+
+const anyOf = (...patterns: RegExp[]): RegExp => new RegExp(patterns.map(({ source }) => source).join('|'), 'i');
 
 const SETTINGS_NAME =
   /config|settings|local|secret|passw|token|auth|cred|env|key|\.(?:ini|conf|cfg|cnf|toml|properties)$|^\.\w+rc$/i;
 const CODE = /\.(?:[cm]?[jt]sx?|py|rb|php|go|rs|java|kt|swift|cs|c|cc|cpp|h|lua|exs?)$/i;
+const NAMING = /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]{0,40}(?:=>|[=:])[ \t]{0,40}|(?<=\bpassword) )/;
+/** A quote inside quotes is `\"`, `''` or the shell's `'\''`. A long value counts by its start. */
+const VALUE = /(?<quote>["'])((?:\\.|\k<quote>(?:\\')?\k<quote>|(?!\k<quote>).){0,200})|([^\s"']{1,200})/;
+const ESCAPE = /'\\'(')|\\(.)|(["'])\3/g;
 /** `NAME=value`, `"name": "value"`, `'name' => 'value'` and .netrc's `password value`. A value may hold another. */
-const ASSIGNMENT =
-  /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]{0,40}(?:=>|[=:])[ \t]{0,40}|(?<=\bpassword) )(?=(["'])(.{0,200}?)\2|([^\s"']{1,200}))/g;
-const SECRET_NAME =
-  /(?:(?<!by|com)pass(?:wo?r?d|phrase)?|pwd|secret|(?:api|access|auth|secret|private)[_-]?(?:key|token))(?:_base)?\d*$/i;
+const ASSIGNMENT = new RegExp(`${NAMING.source}(?=${VALUE.source})`, 'g');
+const SECRET_NAME = anyOf(
+  /(?:(?<!by|com)pass(?:wo?r?d|phrase)?|pwd|secret)(?:_base)?\d*$/,
+  /(?:api|access|auth|secret|private)[_-]?(?:key|token)(?:_base)?\d*$/,
+);
 /** In data, these name all sorts of things. */
 const SECRET_SETTING = /(?:key|token|auth|salt|credentials?|_pw)(?:_data)?\d*$/i;
 /** As in `DB_PASSWORD_PROD`, but also in `PASSWORD_HASHER`. */
 const SECRET_WITHIN = /(?:^|[_.-])(?:pass(?:wo?r?d)?|secret|token|(?:api|access|private)[_-]?key|pat)(?:[_.-]|$)/i;
 /** Settings that name a column, a cookie or a prefix. */
 const LOOKUP_KEY = /(?:cache|sort|partition|primary|foreign|routing|storage|session|project)[_.-]?key$/i;
+const PUBLIC_NAME = anyOf(
+  /(?<![a-z])public|publishable|(?:public|site)[_-]?key$/,
+  /(?:client|app|application|tenant|project|account|org|organization|subscription)[_-]?id$/,
+);
+const NOT_PUBLIC = /secret|private|pass|pwd|token|no[nt][_-]?public/i;
+/** One word, and so no URL or `id:secret`. Many vendors start a secret key with "sk". */
+const ID = /^(?!sk[_-])[\w.+/-]+=*$/;
 const WORDS = /^[A-Za-z]+(?:[_.:-][A-Za-z]+)*$/;
 const URL_PASSWORD = /:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200})@/g;
+/** Any other scheme than Bearer is an everyday word, so it needs the header's name. */
+const AUTHORIZATION = /(?:\bBearer|auth[\w-]{0,40}\W{1,40}(?:Basic|Token|Bot|(?:Api-?)?Key)) ([\w.~+/=|:-]{4,200})/gi;
 /** A path, a URL, or a reference to a value that is kept elsewhere. */
 const POINTER =
   /^(?:[~.]{0,2}\/[\w./-]*\.\w+$|\$[{(]|\$[A-Z_]+$|(?:<[\w -]+>?|[{[][\w ]*|%\w+%)$|\{\{|<%|%\w*\(|\w+:\/\/)/;
 const FILE = /^(?:(?:~|\.\.?)\/[\w./-]+|(?:\/[a-z_.-]+){2,}|[\w./-]+\.(?:json|pem|key|crt|p8|p12|txt|ya?ml))$/;
-const STAND_IN =
-  /^(?:.{0,3}|x+|\*+|true|false|null|none|pass(?:word)?|secret|root|admin|guest|test|postgres|mysql)$|(?:change|replace).?(?:me|this)|example|placeholder|x{8}|^your(?:[\W_]|api|key|pass|secret|token)/i;
-const RUN = /[A-Za-z0-9]{16,}/g;
+const STAND_IN = anyOf(
+  /^(?:x+|\*+|\.+|true|false|null|none|pass(?:word)?|secret|root|admin|guest|test|postgres|mysql)$/,
+  /(?:change|replace).?(?:me|this)|example|placeholder|x{8}/,
+  /^your(?:[\W_]|api|key|pass|secret|token)/,
+);
+/** A UUID, or a long word. */
+const RUN = /[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[a-z\d]{16,}/gi;
 const TURNS = /[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])/g;
 /** A line that is one word, or .pgpass's row of fields. It gives the last field. */
 const BARE = /^(?![-#;[{<"'/]|[A-Z_][A-Z\d]*_\w*=?$|[A-Z]+=$)(?:[^\s:=]*:)*([^\s:=]*[^\s:=,{[]=*)$/;
@@ -54,25 +76,62 @@ function* secretValue(value: string, context: string): Generator<string> {
   else if (context.length >= SHORTEST_VALUE) yield context;
 }
 
+interface Assignment {
+  name: string;
+  /** All that comes before the value. */
+  start: string;
+  value: string;
+  quote: string | undefined;
+}
+
+const assignmentsIn = (line: string): Assignment[] =>
+  Array.from(line.matchAll(ASSIGNMENT), ([start, name = '', quote, quoted, bare]) => ({
+    name,
+    start: start + (quote ?? ''),
+    value: quoted ?? bare ?? '',
+    quote,
+  }));
+
+const isPublic = ({ name, value }: Assignment): boolean =>
+  PUBLIC_NAME.test(name) && !NOT_PUBLIC.test(name) && ID.test(value);
+
+/** The file's format is unknown, and with it where the value ends and what a backslash does. */
+function readingsOf({ value, quote }: Assignment): string[] {
+  // In a URL or a connection string, the next setting follows without a space.
+  const others = quote ? [value.replace(ESCAPE, '$1$2$3'), ...value.split(quote, 1)] : value.split(/[;&,]/, 1);
+  return [...new Set([value, ...others])].filter(({ length }) => length > LONGEST_SWITCH);
+}
+
+function randomRuns(line: string, assignments: Assignment[]): string[] {
+  const ids = new Set(assignments.filter(isPublic).flatMap(({ value }) => value.match(RUN) ?? []));
+  return (line.match(RUN) ?? []).filter((run) => looksRandom(run) && !ids.has(run));
+}
+
+function* urlPasswords(line: string): Generator<string> {
+  for (const { 0: found, 1: value = '', index } of line.matchAll(URL_PASSWORD)) {
+    const end = index + found.length;
+    yield* secretValue(value, line.slice(Math.max(0, Math.min(index, end - SHORTEST_VALUE)), end));
+  }
+}
+
 /** `text` has one character for each byte. The more that the file looks like a credential, the more of it counts. */
 export function* secretValuesIn(path: string, text: string, isCredential: boolean): Generator<string> {
   const lines = text.split('\n').map((line) => line.trim());
   const isOneLine = lines.filter((line) => line).length === 1;
   const isSettings = isCredential || SETTINGS_NAME.test(nameOf(path));
   const isCode = CODE.test(path);
+  const isSecret = (each: Assignment): boolean =>
+    SECRET_NAME.test(each.name) || (isSettings && !isPublic(each) && isSecretSetting(each.name, each.value));
   for (const line of lines) {
-    if (isSettings || (isOneLine && !/[\s,]/.test(line))) yield* (line.match(RUN) ?? []).filter(looksRandom);
-    for (const [context, value = ''] of line.matchAll(URL_PASSWORD))
-      if (isDistinctive(value)) yield* secretValue(value, context);
-    for (const [start, name = '', quote, quoted = '', bare = ''] of line.matchAll(ASSIGNMENT)) {
-      if (!SECRET_NAME.test(name) && !(isSettings && isSecretSetting(name, quote ? quoted : bare))) continue;
-      if (quote) yield* secretValue(quoted, start + quote + quoted);
-      // In a URL or a connection string, the next setting follows without a space.
-      else if (!isCode)
-        for (const value of [bare, bare.replace(/[;&,].*/, '')]) yield* secretValue(value, start + value);
-    }
+    const assignments = assignmentsIn(line);
+    if (isSettings || (isOneLine && !/[\s,]/.test(line))) yield* randomRuns(line, assignments);
+    yield* urlPasswords(line);
+    for (const [context, value = ''] of line.matchAll(AUTHORIZATION))
+      if (isSettings || /\d/.test(value)) yield* secretValue(value, context);
+    for (const assignment of assignments.filter((each) => isSecret(each) && (each.quote || !isCode)))
+      for (const value of readingsOf(assignment)) yield* secretValue(value, assignment.start + value);
     const mayBeBare = line.length <= LONGEST_BARE && (isCredential || (isSettings && isOneLine));
-    const [, word] = (mayBeBare ? BARE.exec(line) : null) ?? [];
-    if (word) yield* secretValue(word, line);
+    const [, word = ''] = (mayBeBare ? BARE.exec(line) : null) ?? [];
+    if (word.length > LONGEST_SWITCH) yield* secretValue(word, line);
   }
 }

@@ -8,6 +8,7 @@ import { COMMIT, ends, failure, read, repository, sh, write } from './trip.ts';
 
 const random = (seed) => createHash('sha256').update(`${seed}`).digest('hex');
 const TOKEN = random('token');
+const UUID = '3f2a9c1b-7d4e-4a1b-9c2d-8e7f6a5b4c3d';
 const ENV = `# The settings of this machine
 NODE_ENV=development
 PORT=3000
@@ -34,6 +35,7 @@ function project() {
   write(root, { '.env': ENV });
   return root;
 }
+const valuesIn = (line) => [...secretValuesIn('.env', `PORT=1\n${line}\n`, true)];
 const exposing = (source, path) =>
   failure('needs_review', new RegExp(`from "${source}", sent by --include, is in "${path}"`));
 
@@ -132,24 +134,66 @@ test('each format of credential gives up its secret', () => {
 
 test('an empty setting, a path, a column or a placeholder is no secret', () => {
   for (const line of [
+    ...['DB=postgres://postgres:postgres@db', 'DB=mysql://ada:${PW}@db', 'AUTH_HEADER="Bearer ${TOKEN}"'],
     ...['DATABASE_URL=', 'API_KEY=', 'PASSWORD=', 'OPTIONAL_FLAG', 'SORT_KEY=created_at', 'PROXY_BYPASS=localhost'],
     ...['SSL_KEY=certs/server.key', 'SSH_KEY=~/.ssh/id_ed25519', 'DB_PASSWORD=/run/secrets/db_password'],
     ...['GOOGLE_APPLICATION_CREDENTIALS=service-account.json', 'API_KEY=sk-xxxxxxxxxxxx', 'API_KEY=replace_me'],
     ...['API_KEY=<your key>', 'API_KEY=your_api_key', 'SECRET={{vault.secret}}', 'SECRET=%APP_SECRET%'],
     ...['PASSWORD_HASHER=argon2', 'TOKEN_TTL=86400000', 'SECRET_NAME=app-database'],
   ]) {
-    assert.deepEqual([...secretValuesIn('.env', `PORT=1\n${line}\n`, true)], [], line);
+    assert.deepEqual(valuesIn(line), [], line);
   }
 });
 
 test('a secret counts whatever it starts with, and whatever follows in its name', () => {
   for (const [name, value] of [
     ['DB_PASSWORD_PROD', 'Summer2024!'],
-    ['API_TOKEN_STAGING', '3f2a9c1b-7d4e-4a1b-9c2d-8e7f6a5b4c3d'],
+    ['API_TOKEN_STAGING', UUID],
     ['SESSION_KEY', 'k9-Lm2-pq7'],
     ...['{x9!kLm2#pq', '%Tg7!kk2-pp', '<k9!Lm2pq', '[k9!Lm2pq', 'yourock-4ever'].map((each) => ['PASSWORD', each]),
   ]) {
-    assert.ok([...secretValuesIn('.env', `PORT=1\n${name}=${value}\n`, true)].includes(value), `${name}=${value}`);
+    assert.ok(valuesIn(`${name}=${value}`).includes(value), `${name}=${value}`);
+  }
+});
+
+for (const [kind, cases] of Object.entries({
+  'a weak password in a URL counts with what stands around it': [
+    ['DB=postgres://ada:sunshine@db/app', '://ada:sunshine@'],
+    ['DB=postgres://ada:x9z@db/app', '://ada:x9z@'],
+    ['CACHE=redis://:pw@cache', 's://:pw@'],
+  ],
+  'a UUID counts under any name': [[`HEROKU=${UUID}`, UUID]],
+  'the credentials of an Authorization header count': [
+    ['AUTH_HEADER="Bearer open-sesame"', 'open-sesame'],
+    ['HEADERS={"Authorization": "Basic YWRhOmhp"}', 'YWRhOmhp'],
+    ['UPSTREAM=bearer hunter2', 'bearer hunter2'],
+  ],
+  'a quoted password counts whole, as it is written and as it is read': [
+    ['PASSWORD="a\\"b-sesame"', 'a\\"b-sesame', 'a"b-sesame'],
+    ["password: 'it''s-sesame'", "it''s-sesame", "it's-sesame"],
+    ["PASSWORD='it'\\''s-sesame'", "it's-sesame"],
+    ["PASSWORD='open-sesame\\' # ours", 'open-sesame\\'],
+    [`PASSWORD="${'so long '.repeat(30)}"`, 'so long '.repeat(25)],
+  ],
+})) {
+  test(kind, () => {
+    for (const [line, ...values] of cases) for (const value of values) assert.ok(valuesIn(line).includes(value), line);
+  });
+}
+
+test('an id that is named as public is no secret, unless anything says otherwise', () => {
+  const id = TOKEN.slice(0, 24);
+  for (const line of [
+    ...[`STRIPE_PUBLISHABLE_KEY=pk_live_${id}`, `NEXT_PUBLIC_MAP=${id}`, `"clientId": "${id}",`],
+    ...[`GOOGLE_CLIENT_ID=1-${id}.apps.test`, `AZURE_TENANT_ID=${UUID}`, `CAPTCHA_SITE_KEY='${id}'`],
+  ]) {
+    assert.deepEqual(valuesIn(line), [], line);
+  }
+  for (const line of [
+    ...[`NEXT_PUBLIC_SECRET_MAP=${id}`, `NON_PUBLIC_KEY=${id}`, `REPUBLIC=${id}`, `PUBLIC_KEY=sk_live_${id}`],
+    ...[`PUBLIC_URL=https://hooks.test/${id}`, `CLIENT_ID=app:${id}`, `{"client_id":"${UUID}","other":"${id}"}`],
+  ]) {
+    assert.ok(valuesIn(line).includes(id), line);
   }
 });
 
@@ -157,6 +201,7 @@ test('the search takes no longer for many secrets, or for text that is built to 
   const root = project();
   const many = Array.from({ length: 12_000 }, (_, at) => `KEY${at}=${random(at).slice(0, 24)}-same-end\n`).join('');
   const slow = ['a', 'a:', '://a:', 'key="', 'key= ', 'a1', 'key=a/', 'key=key='];
+  slow.push('key="\\', 'auth ', 'Bearer ', 'abcdef12-', 'public=a1b2c3d4e5f6a7b8 ');
   write(root, { '.env': many, ...Object.fromEntries(slow.map((unit, at) => [`local/${at}.env`, unit.repeat(1e5)])) });
   const trip = await ends().start(root, { include: ['.env', 'local'] });
   write(trip.tree, { large: `${'filler-same-end\n'.repeat(500_000)}${many.slice(-40)}` });
