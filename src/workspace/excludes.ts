@@ -66,7 +66,7 @@ async function personalFile(top: string, configured: string | undefined): Promis
   return resolve(top, textOf(path?.slice(0, -1) ?? ''));
 }
 
-/** The rules of the .gitignore files that a sparse checkout leaves out, which git reads from its index. Outermost first. */
+/** The rules of the .gitignore files that a sparse checkout leaves in the index alone. Outermost first. */
 async function absentRules(top: string): Promise<string[]> {
   const git = Git.users(top);
   const listing = await git.run(['ls-files', '-z', '-t', '--stage', '--', ':(glob)**/.gitignore']);
@@ -94,9 +94,16 @@ export interface Excludes {
   unseen?: string | undefined;
 }
 
+export const tooManyRules = (where: string): MeshError =>
+  new MeshError(
+    'too_large',
+    `Your ignore rules outside the tree (${where}) hold more than ${LONGEST_EXCLUDES} bytes. ` +
+      'Shorten them, or move some to a .gitignore in the tree.',
+  );
+
 /** `configured` is core.excludesFile. */
 export async function excludesOf(
-  { root, common, around }: Tree,
+  { root, common, around }: Pick<Tree, 'root' | 'common' | 'around'>,
   configured: string | undefined,
   mayLackRules: boolean,
 ): Promise<Excludes> {
@@ -113,9 +120,6 @@ export async function excludesOf(
     if (statOf(file)?.isFile()) lists.push(seenFrom(part.slice(parent.length), await rulesIn(file)));
   }
   const excludes = fileOf(lists.flat());
-  if (excludes.length <= LONGEST_EXCLUDES) return { excludes, unseen: absent.length > 0 ? fileOf(outer) : undefined };
-  throw new MeshError(
-    'too_large',
-    `Your ignore rules outside the tree (${files.join(', ')}) hold more than ${LONGEST_EXCLUDES} bytes. Shorten them, or move some to a .gitignore in the tree.`,
-  );
+  if (excludes.length > LONGEST_EXCLUDES) throw tooManyRules(files.join(', '));
+  return { excludes, unseen: absent.length > 0 ? fileOf(outer) : undefined };
 }

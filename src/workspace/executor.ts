@@ -92,12 +92,11 @@ export class ExecutorTrees {
     const { manifest } = received;
     const store = this.#storeOf(received);
     return store.use(async () => {
-      const files = new SlotTree(store, slot, this.options.limits);
+      const files = new SlotTree(store, slot, manifest, this.options.limits);
       mkdirSync(slot.state, { recursive: true, mode: 0o700 });
       rmSync(taskNote(slot), { force: true });
       await removeIncluded(slot.tree, includedNote(slot));
       rmSync(includedNote(slot), { force: true });
-      writeFileSync(files.excludes, manifest.excludes, 'latin1');
       await files.reset(manifest.snapshot);
       const included =
         manifest.included > 0
@@ -138,7 +137,7 @@ export class ExecutorTrees {
         onIgnoredCopy: (path: string) => void ignoredCopies.add(path),
       };
       const commit = await store.commit(
-        await new SlotTree(store, slot, limits).read(manifest.snapshot, secrets, watcher),
+        await new SlotTree(store, slot, manifest, limits).read(manifest.snapshot, secrets, watcher),
       );
       // An ignored copy would outlive the reset, and so reach a task that was not given the secret.
       for (const path of ignoredCopies) {

@@ -50,6 +50,11 @@ export class Git {
     return new Git(cwd, env, ['--no-replace-objects', '-c', 'core.fsmonitor=', ...flags]);
   }
 
+  /** In one below the top of the user's tree. If its .git is no repository, git must not find the one around it. */
+  static nested(directory: string): Git {
+    return Git.users(directory, '--git-dir=.git', '--work-tree=.');
+  }
+
   with(env: NodeJS.ProcessEnv, ...settings: string[]): Git {
     const flags = settings.flatMap((setting) => ['-c', setting]);
     return new Git(this.cwd, { ...this.env, ...env }, [...this.flags, ...flags]);

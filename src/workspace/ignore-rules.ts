@@ -4,8 +4,14 @@ const COMMAND = ['check-ignore', '--no-index', '--stdin', '-z', '--verbose', '--
 /** Each answer is a source, a line number, a pattern and the path. */
 const FIELDS = 4;
 
+export interface Rules {
+  /** `paths` are those of one directory. */
+  ignored(paths: string[]): Promise<boolean[]>;
+  close(): void;
+}
+
 /** Asks one long-lived git which paths are ignored. It starts at the first question. */
-export class IgnoreRules {
+export class IgnoreRules implements Rules {
   #session: { running: Running; answers: AsyncGenerator<string[]> } | undefined;
 
   /** A function can wait until the rules have been written. */

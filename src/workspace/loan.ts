@@ -23,7 +23,7 @@ export async function loanOf(
   secrets: Secrets,
   limits: Limits,
 ): Promise<Loan> {
-  const files = new SlotTree(store, { ...slot, mounts: [...slot.mounts, ...included] }, limits);
+  const files = new SlotTree(store, { ...slot, mounts: [...slot.mounts, ...included] }, manifest, limits);
   const snapshot = await store.commit(await files.read(manifest.snapshot, secrets));
   return { manifest: { ...manifest, snapshot, base: snapshot }, objects: store.objects, included };
 }

@@ -1,6 +1,7 @@
 // What the two ends of a task tell each other about its tree. All of it may come from a peer.
 import type { Readable } from 'node:stream';
 import * as z from 'zod';
+import { LONGEST_PATH } from './paths.ts';
 
 /** Enough for `git log` and `git blame` to help, without sending years of history. */
 export const HISTORY_DEPTH = 20;
@@ -45,7 +46,7 @@ export const manifestSchema = z.strictObject({
   /** Where the agent starts; empty for the top. */
   subdir: z
     .string()
-    .max(4096)
+    .max(LONGEST_PATH)
     .refine((path) => path === '' || staysInside(path), 'leaves the tree'),
   /** The commit that holds the files which the agent gets. */
   snapshot: objectId,
@@ -76,6 +77,15 @@ export const manifestSchema = z.strictObject({
   settings: settingsSchema,
   /** The user's ignore rules that are not in the tree, with one character for each byte. */
   excludes: z.string().max(LONGEST_EXCLUDES),
+  /** The same for submodules and nested repositories, grouped by their rules. Those around them do not count there. */
+  nested: z
+    .array(
+      z.strictObject({
+        directories: z.array(z.string().max(LONGEST_PATH).refine(staysInside, 'leaves the tree')),
+        excludes: z.string().max(LONGEST_EXCLUDES),
+      }),
+    )
+    .optional(),
 });
 export type Manifest = z.output<typeof manifestSchema>;
 

@@ -30,7 +30,7 @@ import { capture, importHistory } from './snapshot.ts';
 import { storeStaged } from './staged.ts';
 import { type Store, Stores } from './store.ts';
 import { locateTree, realPathOf, type Tree } from './tree.ts';
-import { factsOf } from './user-repository.ts';
+import { factsOf, nestedRulesOf } from './user-repository.ts';
 
 export type { ApplyOptions, Sent, Tree };
 
@@ -69,7 +69,7 @@ export class OriginTrees {
       const selection = new Selection(root, include, nodeHome, limits);
       const learned = factsOf(tree);
       const imported = learned.then(({ facts }) => importHistory(store, tree, facts).then(() => facts));
-      const [facts, staged, { commit: base, files, bytes, heldBack }] = await together(
+      const [facts, staged, { commit: base, files, bytes, heldBack, repositories }] = await together(
         imported,
         imported.then((known) => storeStaged(store, tree, known)),
         capture(store, tree, selection, nodeHome, limits, { learned, imported }),
@@ -83,9 +83,11 @@ export class OriginTrees {
       const resumed = follows && (await commitsToResume(store, follows, { ...facts, staged }));
       const included = selection.paths.length;
       const caution = isWaiting ? (follows.result.caution ?? inheritedCaution(follows.manifest)) : undefined;
+      const commits = { snapshot, base, staged, resumed };
+      const nested = await nestedRulesOf(root, repositories, facts.excludes);
       const manifest = parse(
         manifestSchema,
-        { version: 1, project, name, subdir, snapshot, base, staged, resumed, caution, included, ...totals, ...facts },
+        { version: 1, project, name, subdir, caution, included, nested, ...commits, ...totals, ...facts },
         'bad_workspace',
       );
       await hold(store, task, manifest, selection.paths);

@@ -6,7 +6,6 @@ import type { Limits } from '../config/schema.ts';
 import { type Change, GITLINK, indexChanges, reversed, treeEntry, treeWith } from './changes.ts';
 import { LEFT_BY_A_CRASH, pacer, removeAll, removeMatching, statInside, statOf, unlock, withScratch } from './disk.ts';
 import type { Git } from './git.ts';
-import { IgnoreRules } from './ignore-rules.ts';
 import type { Secrets } from './included.ts';
 import { hidesEdit, settle, unsettledSince } from './index-date.ts';
 import { IndexListing } from './listing.ts';
@@ -17,6 +16,7 @@ import { together } from './queues.ts';
 import { checkTotals } from './quota.ts';
 import { Scan } from './scan.ts';
 import { filesUnder } from './slot-files.ts';
+import { type SentRules, SlotRules, writeRules } from './slot-rules.ts';
 import type { Store } from './store.ts';
 import { summaryOf } from './summary.ts';
 import { countIfClean, type SlotVisitor, sweep } from './sweep.ts';
@@ -42,25 +42,23 @@ interface Watcher {
 export class SlotTree {
   /** Always the snapshot's, so that a reset knows what the agent was given. */
   readonly index: string;
-  readonly excludes: string;
   readonly git: Git;
   readonly #mounts: string[];
 
   constructor(
     private readonly store: Store,
     private readonly slot: Slot,
+    private readonly rules: SentRules,
     private readonly limits: Limits,
   ) {
     this.index = join(slot.state, `index-${store.idLength}`);
-    this.excludes = join(slot.state, 'excludes');
-    this.git = store.git
-      .inTree(slot.tree, this.index)
-      .with({}, `core.excludesFile=${this.excludes}`, 'core.fsync=index');
+    this.git = store.git.inTree(slot.tree, this.index).with({}, 'core.fsync=index');
     this.#mounts = slot.mounts.map((mount) => bytesOf(posix.normalize(`${mount}/`).slice(0, -1)));
   }
 
   async reset(snapshot: string): Promise<void> {
     await removeMatching(this.slot.state, LEFT_BY_A_CRASH);
+    writeRules(this.slot.state, this.rules);
     const covered = await this.covered(snapshot);
     const visible = covered.length === 0 ? snapshot : await treeWith(this.store, snapshot, covered);
     await this.#clearWay(visible);
@@ -76,10 +74,9 @@ export class SlotTree {
     // The walk runs beside git, by the index as it was. What it finds stands if git leaves the same names.
     const [before, tracked] = [this.#listing(), this.#listing()];
     const written = this.git.run(['read-tree', '--reset', '-u', snapshot]);
-    const rules = new IgnoreRules(() => written.then(() => this.git));
     const [, early, { names }] = await together(
       written,
-      countIfClean(tree, (visitor) => this.#walk(visitor, { tracked, rules })),
+      countIfClean(tree, (visitor) => this.#walk(visitor, { tracked, written })),
       summaryOf(before),
     );
     const now = await summaryOf(this.#listing());
@@ -135,10 +132,11 @@ export class SlotTree {
 
   #walk(
     visitor: SlotVisitor,
-    { tracked = this.#listing(), rules = new IgnoreRules(this.git), onRemoval = async (): Promise<void> => {} } = {},
+    { tracked = this.#listing(), written = Promise.resolve(''), onRemoval = async (): Promise<void> => {} } = {},
   ): Promise<void> {
     const { tree } = this.slot;
-    const scope = { prefix: '', tracked, rules };
+    const gitIn = (directory: string): Promise<Git> => written.then(() => this.git.inTree(directory, this.index));
+    const scope = { prefix: '', tracked, rules: new SlotRules(this.slot, this.rules, gitIn) };
     return walk(tree, scope, {
       barred: new Set(this.#mounts),
       // Git opens these two. Any other may be a socket that a warm process still needs.

@@ -56,9 +56,25 @@ function usersScope(root: string, scratch: string, { learned }: Beside): Promise
   return scopeOf(git, '', join(scratch, 'tracked'), new IgnoreRules(withAllRules));
 }
 
+/** Undefined if the .git in `directory` is no repository. */
+function nestedScope(root: string, directory: string, listing: string): Promise<Scope | undefined> {
+  return scopeOf(Git.nested(join(root, textOf(directory))), directory, listing).catch((error: unknown) => {
+    const reason = messageOf(error);
+    if (isLocalTrouble(reason)) throw error;
+    if (!UNREADABLE.test(reason)) return undefined;
+    throw new MeshError(
+      'bad_workspace',
+      `Git cannot read the repository in ${named([directory])}, so what it ignores is unknown (${reason}). ` +
+        'Repair it, or ignore that directory.',
+    );
+  });
+}
+
 export interface Capture extends Totals {
   commit: string;
   heldBack: string[];
+  /** The directories of submodules and nested repositories. */
+  repositories: string[];
 }
 
 export function capture(
@@ -86,7 +102,7 @@ export function capture(
       else cleared.add(path);
       return !isSecret;
     };
-    let nested = 0;
+    const repositories: string[] = [];
     let lastNested = '/';
     const visitor: Visitor = {
       barred: new Set([bytesOf(relative(root, nodeHome))]),
@@ -102,17 +118,9 @@ export function capture(
       async repository(directory, holdsTracked) {
         if (holdsTracked) return undefined;
         if (!directory.startsWith(lastNested)) lastNested = directory;
-        const git = Git.users(join(root, textOf(directory)), '--git-dir=.git', '--work-tree=.');
-        return scopeOf(git, directory, join(scratch, `nested-${nested++}`)).catch((error: unknown) => {
-          const reason = messageOf(error);
-          if (isLocalTrouble(reason)) throw error;
-          // If that .git is no repository, this is just a directory.
-          if (!UNREADABLE.test(reason)) return undefined;
-          throw new MeshError(
-            'bad_workspace',
-            `Git cannot read the repository in ${named([directory])}, so what it ignores is unknown (${reason}). Repair it, or ignore that directory.`,
-          );
-        });
+        const scope = await nestedScope(root, directory, join(scratch, `nested-${repositories.length}`));
+        if (scope) repositories.push(directory.slice(0, -1));
+        return scope;
       },
       async ignored(path, isDirectory) {
         await selection.offer(path, isDirectory);
@@ -143,6 +151,6 @@ export function capture(
       await rename(scan.index, index);
     };
     const [commit] = await together(store.commit(tree), keepIndex());
-    return { ...totals, commit, heldBack };
+    return { ...totals, commit, heldBack, repositories };
   });
 }

@@ -1,16 +1,19 @@
 // Reads what a task needs to know from the user's repository, and changes nothing in it.
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { statOf, textIn } from './disk.ts';
-import { excludesOf } from './excludes.ts';
+import { type Excludes, excludesOf, tooManyRules } from './excludes.ts';
 import { Git } from './git.ts';
-import { HISTORY_DEPTH, type Manifest, settingsSchema } from './manifest.ts';
-import { textOf } from './paths.ts';
+import { HISTORY_DEPTH, LONGEST_EXCLUDES, type Manifest, settingsSchema } from './manifest.ts';
+import { named, textOf } from './paths.ts';
+import { inBatches, together } from './queues.ts';
 import type { Tree } from './tree.ts';
 
 export type Facts = Pick<
   Manifest,
   'history' | 'shallow' | 'branch' | 'sparse' | 'partial' | 'lfs' | 'hooked' | 'settings' | 'excludes'
 >;
+
+const REPOSITORIES_AT_ONCE = 8;
 
 const isOn = (value = ''): boolean => !/^(?:false|no|off|0|)$/i.test(value);
 
@@ -40,6 +43,30 @@ async function historyOf({ root, common }: Tree, depth: number): Promise<Pick<Fa
   return { history, shallow: commits.filter(([, ...parents]) => isCut(parents)).map(([id = '']) => id) };
 }
 
+function excludesBy(config: Map<string, string>, tree: Pick<Tree, 'root' | 'common' | 'around'>): Promise<Excludes> {
+  // A cone always has the .gitignore files above what it holds.
+  const mayLackRules = isOn(config.get('core.sparsecheckout')) && !isOn(config.get('core.sparsecheckoutcone'));
+  return excludesOf(tree, config.get('core.excludesfile'), mayLackRules);
+}
+
+/** Most repositories have the same rules, which then travel once. They share a limit with the `outer` ones. */
+export async function nestedRulesOf(top: string, directories: string[], outer: string): Promise<Manifest['nested']> {
+  if (directories.length === 0) return undefined;
+  const found = await inBatches(directories, REPOSITORIES_AT_ONCE, async (directory) => {
+    const root = join(top, textOf(directory));
+    const [config, common] = await together(configOf(root), Git.nested(root).run(['rev-parse', '--git-common-dir']));
+    const { excludes } = await excludesBy(config, { root, common: resolve(root, textOf(common.slice(0, -1))) });
+    return { directory, excludes };
+  });
+  const groups = [...new Set(found.map(({ excludes }) => excludes))].map((excludes) => ({
+    excludes,
+    directories: found.filter((each) => each.excludes === excludes).map(({ directory }) => directory),
+  }));
+  if (groups.reduce((sum, { excludes }) => sum + excludes.length, outer.length) > LONGEST_EXCLUDES)
+    throw tooManyRules(`with those of the repositories in ${named(directories)}`);
+  return groups;
+}
+
 /** `unseen` is as in `Excludes`. */
 export async function factsOf(tree: Tree): Promise<{ facts: Facts; unseen: string | undefined }> {
   const isRepository = tree.kind === 'repository';
@@ -51,10 +78,7 @@ export async function factsOf(tree: Tree): Promise<{ facts: Facts; unseen: strin
   const partial =
     isRepository &&
     [...config].some(([key, value]) => key.startsWith('extensions.') || (key.startsWith('remote.') && isOn(value)));
-  const isSparse = isOn(config.get('core.sparsecheckout'));
-  // A cone always has the .gitignore files above what it holds.
-  const mayLackRules = isSparse && !isOn(config.get('core.sparsecheckoutcone'));
-  const { excludes, unseen } = await excludesOf(tree, config.get('core.excludesfile'), mayLackRules);
+  const { excludes, unseen } = await excludesBy(config, tree);
   const settings = Object.keys(settingsSchema.shape).flatMap((key) =>
     config.has(key) ? [[key, config.get(key)]] : [],
   );
@@ -64,7 +88,7 @@ export async function factsOf(tree: Tree): Promise<{ facts: Facts; unseen: strin
     branch,
     partial,
     lfs: tree.common !== undefined && statOf(join(tree.common, 'lfs/objects')) !== undefined,
-    sparse: isRepository && isSparse,
+    sparse: isRepository && isOn(config.get('core.sparsecheckout')),
     hooked: [...config.keys()].some((key) => key.startsWith('hook.')),
     settings: Object.fromEntries(settings),
     excludes,

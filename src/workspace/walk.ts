@@ -2,7 +2,7 @@
 // repository, reads what lies in that one's .git, and hangs on a FIFO.
 import type { Stats } from 'node:fs';
 import { entriesIn, pacer, statOf } from './disk.ts';
-import type { IgnoreRules } from './ignore-rules.ts';
+import type { Rules } from './ignore-rules.ts';
 import type { Listing } from './listing.ts';
 import { onDisk } from './paths.ts';
 
@@ -10,7 +10,7 @@ import { onDisk } from './paths.ts';
 export interface Scope {
   prefix: string;
   tracked: Listing;
-  rules: IgnoreRules;
+  rules: Rules;
 }
 
 export interface Visitor {

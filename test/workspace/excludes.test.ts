@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { tempDir, test } from '../support/suite.ts';
-import { ends, failure, repository, sh, write } from './trip.ts';
+import { COMMIT, contents, ends, failure, INIT, repository, setEnvironment, sh, write } from './trip.ts';
 
 const making = (paths) => paths.map((path) => `mkdir -p "$(dirname "${path}")"; echo x > "${path}"`).join('\n');
 const fillers = (count) => Array.from({ length: count }, (_, at) => `/generated/file-${at}.tmp\n`).join('');
@@ -60,6 +60,51 @@ test('a part of a repository has the rules from above it, each tied to its own d
   sh(root, 'git config core.excludesFile ../ignore');
   const paths = ['node_modules/x', 'build', 'x.log', 'wanted.log', 'dist/x', 'in/dist/x', 'in/(web)/a', 'in/a'];
   await assertIgnoredAlike(join(root, 'apps/(web)'), [...paths, 'deep/b', 'in/deep/b', 'other/c', ...'acdefghij'], 8);
+});
+
+/** Each repository's own git says which new files in it count. */
+async function assertEachKeepsItsRules(root, repositories, count) {
+  const names = ['x.log', 'build/x', 'x.o', 'private', 'in/private', 'personal', 'plain'];
+  const script = making(repositories.flatMap((directory) => names.map((name) => directory + name)));
+  const { run, start } = ends();
+  const trip = await run(root, script, { explicit: '.' });
+  const kept = Object.keys(contents((await start(root, { slot: trip.slot, explicit: '.' })).tree));
+  const before = Object.keys(contents(root));
+  sh(root, script);
+  const expected = repositories.flatMap((directory) =>
+    (sh(join(root, directory), UNTRACKED).match(/[^\0]+/g) ?? [])
+      .filter((name) => names.includes(name))
+      .map((name) => directory + name),
+  );
+  assert.deepEqual(trip.files.map(({ path }) => path).sort(), expected.sort());
+  assert.equal(expected.length, count);
+  const staying = Object.keys(contents(root)).filter((path) => before.includes(path) || !expected.includes(path));
+  assert.deepEqual(kept.sort(), staying.sort(), 'a reset keeps just the ignored ones');
+}
+
+test('a submodule or nested repository has its own rules, and none of those around it', async () => {
+  const library = repository({ '.gitignore': '*.o\n' });
+  const root = repository({ '.gitignore': '*.log\nbuild/\n' });
+  sh(root, `git -c protocol.file.allow=always submodule -q add ${library} sub; ${COMMIT} sub`);
+  write(root, { '.git/modules/sub/info/exclude': '/private\n', '.git/info/exclude': 'sub\nplain\n' });
+  for (const nested of ['sub/deep', 'tools/nest']) {
+    write(root, { [`${nested}/file`]: '' });
+    sh(join(root, nested), INIT);
+  }
+  write(root, { '../ignore': 'personal\n', 'tools/nest/.git/info/exclude': 'private\n' });
+  sh(root, `git -C tools/nest config core.excludesFile ${root}/../ignore`);
+  await assertEachKeepsItsRules(root, ['', 'sub/', 'sub/deep/', 'tools/nest/'], 4 + 5 + 7 + 4);
+});
+
+test('repositories in a plain directory have the personal rules, which count once against the limit', async () => {
+  const [root, settings] = [tempDir(), tempDir()];
+  write(settings, { 'git/ignore': `${fillers(25_000)}personal\n` });
+  setEnvironment({ XDG_CONFIG_HOME: settings });
+  write(root, { 'a/file': '', 'b/file': '' });
+  sh(root, 'git init -q a; git init -q b');
+  await assertEachKeepsItsRules(root, ['a/', 'b/'], 12);
+  write(root, { 'b/.git/info/exclude': 'private\n' });
+  await assert.rejects(ends().start(root, { explicit: '.' }), failure('too_large', /"a", "b"/));
 });
 
 test.run();
