@@ -201,6 +201,8 @@ test('bad calls get the error that A2A names for them', async () => {
     [Buffer.from([0x22, 0xff, 0x22]), -32700],
     ['[null]', -32600],
     ['{"jsonrpc":"2.0","id":{},"method":"GetTask"}', -32600],
+    [call('SendMessage', params('hi')).replace('"id":1', '"id":9007199254740993'), -32600, /id as a string/],
+    [call('SendMessage', params('hi')).replace('"id":1', '"id":-1e999'), -32600, /id as a string/],
     [`${'['.repeat(101)}${']'.repeat(101)}`, -32600, /limits\.nesting/],
     [call('SendMessage', params('x'.repeat(70_000))), -32600, /limits\.request_body/],
     [call('SendMessage', { message: { parts: Array(11_000).fill(0) } }), -32600, /over 10000 values/],
@@ -228,7 +230,8 @@ test('bad calls get the error that A2A names for them', async () => {
       body,
       headers: { authorization: `Bearer ${MESH_TOKEN}`, ...headers },
     });
-    const { error } = await response.json();
+    const { id, error } = await response.json();
+    assert.ok(id === 1 || id === null, `nobody sent the id ${id}`);
     assert.equal(error.code, code, String(body).slice(0, 100));
     assert.match(error.message, message);
   }

@@ -284,4 +284,13 @@ test('a loaded session replays the files of a message, and a turn that was cance
   assert.match(next.told(), /was cancelled/);
 });
 
+test('a request whose id would come back rounded is refused, and the next is answered', async () => {
+  const [laptop] = await sharedHop();
+  const run = laptop.launch(['acp', ADDRESS], { input: null });
+  for (const id of ['9007199254740993', '9007199254740991'])
+    run.child.stdin.write(`{"jsonrpc":"2.0","id":${id},"method":"initialize","params":{"protocolVersion":1}}\n`);
+  await until('two replies', () => run.stdout.split('\n').length > 2);
+  assert.match(run.stdout, /^.*"id":null.*id as a string.*\n.*"id":9007199254740991,"result".*\n$/);
+});
+
 test.run();

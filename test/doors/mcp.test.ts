@@ -198,12 +198,14 @@ test('the stdio relay outlives a bad line, keeps U+2028, passes a refusal on, an
   assert.equal(JSON.parse((await replyTo(1)).result.content[0].text).reply, 'echo: a\u2028b');
   call(2, 'wait', { task: JSON.parse('['.repeat(200) + ']'.repeat(200)) });
   assert.match((await replyTo(2)).error.message, /limits\.nesting/);
+  call(2 ** 53, 'wait', {});
+  await until('its refusal', () => /"id":null.*id as a string/.test(relay.stdout), 10_000);
   call(3, 'delegate', { agent: 'helper', prompt: script({ wait: node.signal('never').path }) });
   await replyTo(3);
   call(4, 'wait', { seconds: 3600 });
   write({ method: 'notifications/cancelled', params: { requestId: 4 } });
   relay.child.stdin.end();
-  assert.deepEqual([(await relay.done).code, replies().map(({ id }) => id)], [0, [null, 1, 2, 3]]);
+  assert.deepEqual([(await relay.done).code, replies().map(({ id }) => id)], [0, [null, 1, 2, null, 3]]);
   await node.api(`/api/tasks/${parent.id}/cancel`, {});
 });
 

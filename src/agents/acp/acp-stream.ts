@@ -1,9 +1,10 @@
 import type { Readable, Writable } from 'node:stream';
 import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
-import { MeshError } from '../../base/errors.ts';
+import { type ErrorCode, MeshError } from '../../base/errors.ts';
 import type { Limits } from '../../config/schema.ts';
 import type { Reply } from '../../net/calls.ts';
 import { shapeOf } from '../../net/json-shape.ts';
+import { hasInexactId } from '../../net/request-id.ts';
 import { Backlog } from './backlog.ts';
 import { Lines } from './lines.ts';
 
@@ -59,8 +60,8 @@ export function acpStream(
   let toSdk: ReadableStreamDefaultController<AnyMessage>;
 
   /** A message that names its session fails only that task. Any other may be a reply, so it ends the connection. */
-  function refuse(line: Buffer, what: string): void {
-    const error = new MeshError('too_large', `The agent sent a message ${what}.`);
+  function refuse(line: Buffer, what: string, code: ErrorCode = 'too_large'): void {
+    const error = new MeshError(code, `The agent sent a message ${what}.`);
     const [, sessionId] = /"params": ?\{ ?"sessionId": ?"([^"]*)"/.exec(line.toString('utf8', 0, 4096)) ?? [];
     if (sessionId === undefined || !receiver.onRefused(sessionId, error)) throw error;
   }
@@ -76,6 +77,8 @@ export function acpStream(
     if (!message) return false;
     if (!('method' in message)) receiver.onReply(message);
     else if (message.method === 'session/update') receiver.onUpdate(message.params);
+    else if (hasInexactId(message))
+      refuse(line, 'with an id past 2^53 - 1. It must send such an id as a string', 'agent_failed');
     else if ('id' in message || message.method === '$/cancel_request') {
       if ('id' in message) backlog.asked(line.length);
       toSdk.enqueue(message);

@@ -7,6 +7,7 @@ import { compiled } from '../../base/parse.ts';
 import { sendEvents } from '../../net/event-stream.ts';
 import { type BodyLimits, hangUpSignal, readJson, sendJson } from '../../net/http.ts';
 import { jsonOf } from '../../net/long-text.ts';
+import { hasInexactId, INEXACT_ID } from '../../net/request-id.ts';
 import type { Call, Route } from '../../net/router.ts';
 import { baseUrlOf } from './card.ts';
 import { cardRoutes } from './card-routes.ts';
@@ -72,6 +73,7 @@ export function a2aRoutes(parts: A2aParts): Route[] {
     let [body, version]: [unknown, string | undefined] = [undefined, versionOf(call)];
     try {
       body = await readCall(request, limits);
+      if (hasInexactId(body)) throw new RpcError('INVALID_REQUEST', INEXACT_ID);
       const { data } = envelope.safeParse(body);
       if (!data)
         throw new RpcError('INVALID_REQUEST', 'Expected one JSON-RPC 2.0 request: jsonrpc, id, method and params.');
@@ -90,7 +92,7 @@ export function a2aRoutes(parts: A2aParts): Route[] {
     } catch (error) {
       if (response.headersSent) throw error;
       if (!(error instanceof MeshError || error instanceof RpcError)) log.error({ err: error }, 'an A2A call failed');
-      const id = z.object({ id: requestId }).safeParse(body).data?.id ?? null;
+      const id = hasInexactId(body) ? null : (z.object({ id: requestId }).safeParse(body).data?.id ?? null);
       const { code } = failureOf(error);
       const status = code === 'node_stopped' ? 503 : body === undefined && code === 'too_large' ? 413 : 200;
       if (status === 503) response.setHeader('retry-after', RETRY_AFTER_S);

@@ -4,6 +4,7 @@ import { isAbsolute } from 'node:path';
 import * as acp from '@agentclientprotocol/sdk';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import { VERSION } from '../../base/version.ts';
+import { hasInexactId, INEXACT_ID_REPLY } from '../../net/request-id.ts';
 import { Session } from './session.ts';
 import type { EditorTasks } from './tasks.ts';
 import { Transcript } from './transcript.ts';
@@ -23,6 +24,17 @@ function answering<Context, Result>(answer: (context: Context) => Result | Promi
       const { code, message } = failureOf(error);
       throw new acp.RequestError(RPC_CODES.get(code) ?? INTERNAL_ERROR, message, { code });
     }
+  };
+}
+
+function refusingInexactIds({ readable, writable }: acp.Stream): acp.Stream {
+  const editor = writable.getWriter();
+  const sieve = new TransformStream<acp.AnyMessage, acp.AnyMessage>({
+    transform: (message, sdk) => (hasInexactId(message) ? editor.write(INEXACT_ID_REPLY) : sdk.enqueue(message)),
+  });
+  return {
+    readable: readable.pipeThrough(sieve),
+    writable: new WritableStream({ write: (message) => editor.write(message) }),
   };
 }
 
@@ -67,5 +79,5 @@ export function serveEditor(tasks: EditorTasks, address: string, stream: acp.Str
       }),
     )
     .onNotification('session/cancel', ({ params }) => sessions.get(params.sessionId)?.cancel())
-    .connect(stream);
+    .connect(refusingInexactIds(stream));
 }

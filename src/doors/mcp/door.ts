@@ -2,7 +2,8 @@ import type { IncomingMessage } from 'node:http';
 import type { ToolAccess } from '../../agents/tool-access.ts';
 import { MeshError } from '../../base/errors.ts';
 import { bearerOf } from '../../net/gate.ts';
-import { type BodyLimits, readJson } from '../../net/http.ts';
+import { type BodyLimits, readJson, sendJson } from '../../net/http.ts';
+import { hasInexactId, INEXACT_ID_REPLY } from '../../net/request-id.ts';
 import type { Call, Route } from '../../net/router.ts';
 import { checkSite } from '../../net/site.ts';
 import type { ToolParts } from './task-tools.ts';
@@ -17,6 +18,7 @@ export function mcpRoutes(access: ToolAccess, parts: ToolParts, limits: BodyLimi
   async function serve({ request, response }: Call): Promise<void> {
     checkSite(request, []);
     const body = await readJson(request, limits);
+    if ([body].flat().some(hasInexactId)) return sendJson(response, INEXACT_ID_REPLY, 400);
     // The SDK is large, and a node whose agents never ask for the tools does without it.
     const [{ createMcpHandler }, { toNodeHandler }, { meshServer }, { taskTools }] = await Promise.all([
       import('@modelcontextprotocol/server'),

@@ -20,8 +20,10 @@ const headers = {
 const calls = new Map<unknown, AbortController>();
 
 const answer = (message: string): boolean => process.stdout.write(`${message}\n`);
+// JSON.parse has rounded an integer past 2^53, perhaps to another request's id.
+const exact = (id: unknown): unknown => (typeof id === 'number' && Math.abs(id) > Number.MAX_SAFE_INTEGER ? null : id);
 const fail = (id: unknown, code: number, message: string): boolean =>
-  answer(JSON.stringify({ jsonrpc: '2.0', id, error: { code, message } }));
+  answer(JSON.stringify({ jsonrpc: '2.0', id: exact(id), error: { code, message } }));
 
 /** In newer versions of Node, readline also splits at U+2028, which JSON may hold. */
 async function* linesOf(input: Readable): AsyncGenerator<string> {
