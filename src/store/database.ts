@@ -1,10 +1,11 @@
 // What the node keeps on disk: SQLite for tasks, and small JSON files for what a person may read.
-import { fdatasync, fdatasyncSync, openSync } from 'node:fs';
+import { fdatasync, fdatasyncSync, fstatSync, openSync } from 'node:fs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import Sqlite from 'libsql';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import { MIGRATIONS } from './migrations.ts';
+import { checkLogLength, SyncedLength } from './synced-length.ts';
 
 /** Binding a boolean or a Buffer aborts the process inside libsql, so neither is allowed. */
 export type SqlValue = string | number | null;
@@ -28,6 +29,7 @@ export class Database {
   readonly #statements = new Map<string, Sqlite.Statement<unknown[]>>();
   #unhurried: NodeJS.Timeout | undefined;
   readonly #wal: number;
+  readonly #syncedLength: SyncedLength;
   #isSynced = false;
   #syncing: Promise<void> = Promise.resolve();
   #next: Promise<void> | undefined;
@@ -42,11 +44,14 @@ export class Database {
     private readonly onDamage?: (error: MeshError) => void,
   ) {
     try {
+      checkLogLength(path);
       this.#sqlite = new Sqlite(path, { timeout: LOCK_WAIT_MS });
       // The exclusive lock also keeps a second node off this home, and the system frees it after a crash.
       this.#sqlite.exec('PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL');
       this.#migrate();
       this.#wal = openSync(`${path}-wal`, 'r+');
+      fdatasyncSync(this.#wal);
+      this.#syncedLength = new SyncedLength(path, fstatSync(this.#wal).size);
     } catch (error) {
       throw this.#explain(error);
     }
@@ -88,7 +93,7 @@ export class Database {
       this.#commit();
       if (this.#isSynced) return;
       this.#isSynced = true;
-      this.#syncing = syncData(this.#wal).catch((error) => this.#fail(error));
+      this.#syncing = this.#sync().catch((error) => this.#fail(error));
       return this.#syncing;
     });
     return this.#next;
@@ -98,7 +103,16 @@ export class Database {
   flush(): void {
     this.#commit();
     fdatasyncSync(this.#wal);
+    this.#syncedLength.remove();
     this.#execute('PRAGMA wal_checkpoint(TRUNCATE)');
+  }
+
+  async #sync(): Promise<void> {
+    const synced = syncData(this.#wal);
+    // Measured while the disk works, and before anything more can be written.
+    const { size } = fstatSync(this.#wal);
+    await synced;
+    this.#syncedLength.note(size);
   }
 
   #commit(): void {
