@@ -80,8 +80,8 @@ export class Applier {
     const nodeHome = await realPathOf(this.options.nodeHome);
     const usersChanges = async (): Promise<Change[]> => {
       const tree = await locateTree(root, root, nodeHome);
-      const nothing = new Selection(root, [], nodeHome, limits);
       if (!tree) return [];
+      const nothing = new Selection(root, [], nodeHome, limits);
       const learned = Promise.resolve(await factsOf(tree));
       const now = await capture(store, tree, nothing, nodeHome, limits, { learned });
       return changesBetween(store, manifest.base, now.commit);

@@ -23,7 +23,9 @@ export class ArchiveBudget {
     if (this.#files > mostFiles) throw tooLarge(path, `${mostFiles} files (limits.workspace_files)`);
   }
 
-  /** Synchronous file calls are several times faster for small files. This lets the rest of the node run between them. */
+  /**
+   * Synchronous file calls are several times faster for small files. This lets the rest of the node run between them.
+   */
   async breathe(): Promise<void> {
     await this.#pace();
     this.signal?.throwIfAborted();

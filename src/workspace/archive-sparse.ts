@@ -36,7 +36,9 @@ export async function readPaxMap(bytes: ByteReader, fullSize: number, stored: nu
   return { numbers: numbers.slice(1), fullSize, mapBytes, dataBytes: stored - mapBytes };
 }
 
-/** GNU tar puts four pairs in the header, and more in blocks after it. The byte after the pairs says if a block follows. */
+/**
+ * GNU tar puts four pairs in the header, and more in blocks after it. The byte after the pairs says if a block follows.
+ */
 export async function readGnuMap(bytes: ByteReader, header: Buffer, stored: number): Promise<SparseMap | undefined> {
   const numberAt = (block: Buffer, at: number): number =>
     Number(`0o${block.toString('latin1', at, at + GNU_NUMBER - 1)}`);

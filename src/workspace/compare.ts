@@ -1,5 +1,5 @@
-// Finds how two stored trees differ, reading only the directories that do. `diff-tree` would hold all of a tree that was
-// built to explode before it printed a line; here the caller sees each directory first, and may stop.
+// Finds how two stored trees differ, reading only the directories that do. `diff-tree` would hold all of a tree that
+// was built to explode before it printed a line; here the caller sees each directory first, and may stop.
 import { MeshError } from '../base/errors.ts';
 import { type Change, type Entry, EXECUTABLE, GITLINK, REGULAR, SYMLINK, same } from './changes.ts';
 import { pacer } from './disk.ts';

@@ -1,4 +1,5 @@
-// Stores files in the user's repository as `git add` would there: with their line endings and filters, never a result's.
+// Stores files in the user's repository as `git add` would there: with their line endings and filters, never a
+// result's.
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { type Change, GITLINK, REGULAR, SYMLINK, treeWith, writeNumbered } from './changes.ts';
@@ -71,7 +72,8 @@ function reworded(text: string, tree: string, moved: Map<string, string>): strin
 
 /**
  * The agent has no filters, so it commits files as they are on disk, where the user's git expects a pointer or
- * ciphertext. This remakes such commits in the user's repository. They come latest first; it returns the first's new id.
+ * ciphertext. This remakes such commits in the user's repository. They come latest first; it returns the first's new
+ * id.
  */
 export async function refiltered(
   store: Store,

@@ -30,3 +30,6 @@ export function holdsPrivateKey(root: string, path: string, clearedAt = 0): bool
   if (!stat?.isFile() || stat.size > LARGEST_KEY || Math.abs(stat.ctimeMs - clearedAt) < ROUNDING_MS) return false;
   return PRIVATE_KEY.test(readFileSync(file, 'latin1'));
 }
+
+export const isCredential = (root: string, path: string): boolean =>
+  isNamedLikeCredential(path) || holdsPrivateKey(root, path);

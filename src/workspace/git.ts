@@ -5,6 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 
 const OLDEST_MINOR = 34;
+const NEED = `Workspaces need git 2.${OLDEST_MINOR} or later`;
 const LONGEST_COMPLAINT = 4096;
 const FULL_DISK = /no space left|out of diskspace|quota exceeded|unable to write file/i;
 const OTHER_TROUBLE = /read-only file system|too many open files|not on the PATH|ended by SIG|spawn git/i;
@@ -83,7 +84,7 @@ export class Git {
     child.stdin.on('error', () => {});
     const ended: Running['ended'] = new Promise((resolve) => {
       child.on('error', (error) => {
-        const missing = `git is not on the PATH, or ${this.cwd} is gone. Workspaces need git 2.${OLDEST_MINOR} or later`;
+        const missing = `git is not on the PATH, or ${this.cwd} is gone. ${NEED}`;
         resolve({ code: null, complaint: errnoOf(error) === 'ENOENT' ? missing : messageOf(error) });
       });
       child.on('close', (code, signal) =>
@@ -109,7 +110,10 @@ export class Git {
     return output;
   }
 
-  /** Undefined where git says "no" or "none", with exit code 1, or finds no repository. A failure is never taken for that. */
+  /**
+   * Undefined where git says "no" or "none", with exit code 1, or finds no repository. A failure is never taken for
+   * that.
+   */
   async ask(args: string[]): Promise<string | undefined> {
     const { code, output, complaint } = await this.attempt(args);
     if (code === 0) return output;
@@ -197,8 +201,7 @@ export function gitMinorVersion(): Promise<number> {
     .catch((cause: unknown) => {
       checked = undefined;
       const found = cause instanceof MeshError ? 'none on the PATH runs' : messageOf(cause);
-      const need = `Workspaces need git 2.${OLDEST_MINOR} or later (${found})`;
-      throw new MeshError('git_failed', `${need}. Install it, or pass --no-workspace.`, { cause });
+      throw new MeshError('git_failed', `${NEED} (${found}). Install it, or pass --no-workspace.`, { cause });
     });
   return checked;
 }

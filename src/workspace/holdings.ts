@@ -54,7 +54,9 @@ export async function commitsToResume(
   return isAsBefore && commits.length > 0 && commits.length <= MOST_RESUMED ? commits : undefined;
 }
 
-/** A merge makes content that is in neither the snapshot nor the result. Undo and recovery need it to outlive pruning. */
+/**
+ * A merge makes content that is in neither the snapshot nor the result. Undo and recovery need it to outlive pruning.
+ */
 export async function keepMerged(store: Store, task: string, steps: Change[], changes: Change[]): Promise<void> {
   const idsIn = (list: Change[]): string[] => list.flatMap(({ from, to }) => [from?.id ?? [], to?.id ?? []].flat());
   const known = new Set(idsIn(changes));

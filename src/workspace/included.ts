@@ -8,7 +8,7 @@ import { create, extract, type ReadEntry } from 'tar';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
-import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
+import { isCredential } from './credentials.ts';
 import { forceDirectory, pacer, readJson, removeAll, replaceFile, statOf, unlessAbsent, unlockWay } from './disk.ts';
 import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
@@ -139,7 +139,10 @@ export async function stageIncluded(
   }
 }
 
-/** Copies staged files into a slot, and returns their paths. `note` lists them first, so that a crash leaves none behind. */
+/**
+ * Copies staged files into a slot, and returns their paths. `note` lists them first, so that a crash leaves none
+ * behind.
+ */
 export async function placeIncluded(
   directory: string,
   tree: string,
@@ -165,12 +168,15 @@ export async function placeIncluded(
 /** Each one's size, by its id. */
 export type Secrets = Map<string, number>;
 
+const stagedPaths = async (directory: string): Promise<string[]> =>
+  ((await readJson(join(directory, 'paths'), pathsSchema)) ?? []).map(bytesOf);
+
 /** The staged files that look like credentials, unless the same bytes have travelled anyway. */
 export async function secretsIn(store: Store, directory: string): Promise<Secrets> {
   const files = join(directory, 'files');
   const secrets = new Map<string, number>();
-  for (const path of ((await readJson(join(directory, 'paths'), pathsSchema)) ?? []).map(bytesOf)) {
-    if (!isNamedLikeCredential(path) && !holdsPrivateKey(files, path)) continue;
+  for (const path of await stagedPaths(directory)) {
+    if (!isCredential(files, path)) continue;
     const { entry, stat } = await observe(store, files, path);
     if (entry && stat?.size && (await store.git.ask(['cat-file', '-e', entry.id])) === undefined)
       secrets.set(entry.id, stat.size);
@@ -181,11 +187,11 @@ export async function secretsIn(store: Store, directory: string): Promise<Secret
 /** What would give away the staged files' secrets, for a result that is made on `base`. */
 export async function tracesOf(store: Store, directory: string, base: string): Promise<Traces> {
   const [files, traces, pace] = [join(directory, 'files'), new Traces(store, base), pacer()];
-  for (const path of ((await readJson(join(directory, 'paths'), pathsSchema)) ?? []).map(bytesOf)) {
+  for (const path of await stagedPaths(directory)) {
     if (INSTALLED.test(path) || (statOf(onDisk(files, path))?.size ?? 0) > LARGEST_SETTINGS) continue;
     const text = readFileSync(onDisk(files, path), 'latin1');
-    const isCredential = isNamedLikeCredential(path) || holdsPrivateKey(files, path);
-    for (const value of text.includes('\0') ? [] : secretValuesIn(path, text, isCredential)) traces.add(value, path);
+    if (!text.includes('\0'))
+      for (const value of secretValuesIn(path, text, isCredential(files, path))) traces.add(value, path);
     await pace();
   }
   return traces;

@@ -1,5 +1,5 @@
-// Git compares file times in whole seconds. So it distrusts each file that is as new as the index, and reads it again in
-// every command, which after a large checkout takes longer than the checkout did. A slot's index is therefore dated
+// Git compares file times in whole seconds. So it distrusts each file that is as new as the index, and reads it again
+// in every command, which after a large checkout takes longer than the checkout did. A slot's index is therefore dated
 // ahead, and the node itself looks at the files of that last second, by the nanoseconds that the index also holds.
 // It does so in the user's tree too, where git misses an edit in that second that keeps an old mtime, as `cp -p` does.
 import { utimesSync } from 'node:fs';

@@ -1,4 +1,5 @@
-// A subtask's snapshot is taken from a slot, where the user's git must never run. The executor's store lends it instead.
+// A subtask's snapshot is taken from a slot, where the user's git must never run. The executor's store lends it
+// instead.
 import type { Limits } from '../config/schema.ts';
 import type { Secrets } from './included.ts';
 import type { Manifest } from './manifest.ts';

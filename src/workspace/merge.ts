@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { MeshError, messageOf } from '../base/errors.ts';
 import { type Change, type Entry, EXECUTABLE, SYMLINK, same } from './changes.ts';
 import type { ContentMerger } from './content-merge.ts';
-import { holdsPrivateKey, isNamedLikeCredential } from './credentials.ts';
+import { isCredential } from './credentials.ts';
 import { brokenParent, namesIn, pacer, statInside, statOf } from './disk.ts';
 import { Git, isLocalTrouble } from './git.ts';
 import { IgnoreRules } from './ignore-rules.ts';
@@ -48,17 +48,17 @@ export function keepingPermissions(ours: Entry | null, theirs: Entry | null): En
 
 /** Whether the file is one that never travelled because it is ignored or held back. */
 async function staysHome({ store, root }: MergeOptions, path: string): Promise<boolean> {
-  if (isNamedLikeCredential(path) || holdsPrivateKey(root, path)) return true;
+  if (isCredential(root, path)) return true;
   const nearest = ['', ...parentsOf(path)].findLast((parent) => statOf(onDisk(root, join(parent, '.git')))) ?? '';
   const ask = (git: Git, local: string): Promise<boolean[]> => {
     const rules = new IgnoreRules(git);
     return rules.ignored([local]).finally(() => rules.close());
   };
-  const [outer] = await ask(Git.users(root), path).catch((error: unknown) =>
-    isLocalTrouble(messageOf(error))
-      ? Promise.reject(error)
-      : ask(store.git.inTree(root, join(store.directory, 'index')), path),
-  );
+  const [outer] = await ask(Git.users(root), path).catch((error: unknown) => {
+    if (isLocalTrouble(messageOf(error))) throw error;
+    // A plain directory has no repository of the user's to ask.
+    return ask(store.git.inTree(root, join(store.directory, 'index')), path);
+  });
   const [inner] = nearest
     ? await ask(Git.users(join(root, textOf(nearest))), path.slice(nearest.length + 1)).catch(() => [true])
     : [];

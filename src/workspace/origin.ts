@@ -54,7 +54,9 @@ export class OriginTrees {
     return locateTree(cwd, explicit, this.options.nodeHome);
   }
 
-  /** If the result that this task follows is still waiting, the agent gets it merged in, and the new result holds both. */
+  /**
+   * If the result that this task follows is still waiting, the agent gets it merged in, and the new result holds both.
+   */
   snapshot(
     task: string,
     tree: Tree,

@@ -23,7 +23,9 @@ async function renamesIn(store: Store, changes: Change[]): Promise<Map<string, s
   return new Map([...output.matchAll(/R\d+\0([^\0]+)\0([^\0]+)\0/g)].map(([, from = '', to = '']) => [from, to]));
 }
 
-/** The user edited files that the changes rename. Each pair becomes a deletion of theirs and an addition of the merge. */
+/**
+ * The user edited files that the changes rename. Each pair becomes a deletion of theirs and an addition of the merge.
+ */
 async function carryEdits(options: MergeOptions, plan: Map<string, Change>, conflicts: Set<string>): Promise<void> {
   const { store, root } = options;
   if (![...conflicts].some((path) => !plan.get(path)?.to)) return;

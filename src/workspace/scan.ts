@@ -64,7 +64,9 @@ export class Scan {
     await this.#touched?.stop();
   }
 
-  /** Takes the tree's files in git's order. One is left out unless `admit` agrees, which is told its date in the index. */
+  /**
+   * Takes the tree's files in git's order. One is left out unless `admit` agrees, which is told its date in the index.
+   */
   add(path: string, admit?: (path: string, indexedAt?: number) => boolean, inHistory = false): void {
     const indexed = this.#indexed;
     for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#gone.add(indexed.path);

@@ -150,7 +150,9 @@ export class SlotTree {
     });
   }
 
-  /** Deletions of the snapshot's files that lie under a mount. The agent never sees them, and they come home unchanged. */
+  /**
+   * Deletions of the snapshot's files that lie under a mount. The agent never sees them, and they come home unchanged.
+   */
   async covered(snapshot: string): Promise<Change[]> {
     if (this.#mounts.length === 0) return [];
     const parents = new Set(this.#mounts.flatMap(parentsOf));
@@ -213,7 +215,8 @@ export class SlotTree {
     }
     return new MeshError(
       'bad_workspace',
-      `The executor's file system cannot keep these names apart: ${named([...twins])}. Rename one, or use another node.`,
+      `The executor's file system cannot keep these names apart: ${named([...twins])}. ` +
+        'Rename one, or use another node.',
     );
   }
 }
