@@ -38,7 +38,7 @@ export interface Turn {
   /** Tells the slot's git to pass over those of `found` that the sandbox hides. */
   skipHidden(found: Autoload[]): Promise<void>;
   spawn(
-    what: Pick<SpawnOptions, 'command' | 'args' | 'cwd' | 'linger' | 'autoloads'>,
+    what: Pick<SpawnOptions, 'command' | 'args' | 'cwd' | 'linger' | 'autoloads' | 'countsInput'>,
     signal: AbortSignal,
   ): Promise<Child>;
 }

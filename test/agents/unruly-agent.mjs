@@ -2,7 +2,7 @@
 // In what it writes, "$SESSION" is its session, "$ID" the prompt's id and "$N" a count.
 // REPLIES in its environment is a JSON object of methods, with the text of the result to give for each.
 import { once } from 'node:events';
-import { closeSync } from 'node:fs';
+import { closeSync, existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 
 const input = createInterface({ input: process.stdin });
@@ -35,6 +35,12 @@ const steps = {
   close: () => closeSync(1) || new Promise(() => {}),
   /** It exits with this code at the next message, as one does that is already on its way out. */
   leave: ({ leave }) => input.prependListener('line', () => process.exit(leave)),
+  /** After its turn it reads nothing more, and exits once this file is there. */
+  doze: ({ doze }) =>
+    void setImmediate(() => {
+      while (!existsSync(doze)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 10);
+      process.exit();
+    }),
 };
 
 input.on('line', async (line) => {

@@ -248,4 +248,24 @@ test('a session is resumed where it cannot be loaded, and a mode that the agent 
   assert.deepEqual(await sent(), ['resume', 'prompt']);
 });
 
+test('a request whose id would come back rounded fails its task, which would otherwise wait for ever', async () => {
+  const [a] = await mesh();
+  const { error } = await a.run('wild', script(out({ ...calling('made/up', {}), id: 2 ** 53 }), { report: 1 }));
+  assert.match(error.message, /id as a string/);
+});
+
+test('a follow-up that an exiting agent never read goes to a new process, with or without a sandbox', async () => {
+  const [a] = await mesh();
+  // The longer prompt does not fit in a pipe.
+  for (const [agent, padding] of Object.entries({ wild: 0, bare: 200_000 })) {
+    const exit = a.signal(`exit-${agent}`);
+    const first = await a.run(agent, script({ doze: exit.path }));
+    const { id } = await a.submit(agent, script(out(saying('hé'))) + ' '.repeat(padding), { continue: first.id });
+    await a.task(id, ({ state }) => state === 'working');
+    exit.raise();
+    const { error, reply } = await a.finished(id);
+    assert.deepEqual([error, reply], [null, 'hé']);
+  }
+});
+
 test.run();

@@ -29,7 +29,7 @@ export async function runPrompt(turn: Turn, files: PlacedFile[] = []): Promise<v
   try {
     await attempt.run();
   } catch (error) {
-    // A warm process may be on its way out as a task comes. One that was sent the prompt may have begun on it.
+    // A warm process may be on its way out as a task comes. One that has read of the prompt may have begun on it.
     if (!wasWarm || failureOf(error).code !== 'agent_crashed' || attempt.prompted) throw error;
     attempt = new Attempt(turn, files);
     await attempt.run();
@@ -105,12 +105,17 @@ class Attempt {
     session.isNew = false;
     this.prompted = true;
     const ids = task.spec.a2a;
+    const sentBefore = process.child.sent;
     const prompting = process.request('session/prompt', {
       sessionId: session.id,
       prompt,
       _meta: ids && { a2a: { taskId: ids.task ?? task.id, contextId: task.spec.context, messageId: ids.message } },
     });
     const reply = await orAbort(prompting, control.signal).catch(async (error) => {
+      if (process.child.mostRead <= sentBefore) {
+        this.prompted = false;
+        task.jot({ session: this.turn.session });
+      }
       if (!control.signal.aborted) throw error;
       process.cancel(session.id);
       await Promise.race([prompting.catch(() => undefined), pause(CANCEL_GRACE_MS)]);
@@ -135,7 +140,7 @@ async function connect(turn: Turn): Promise<Running> {
     const text = `${agent.name} has no mesh tools here: it starts MCP servers only if it may also load ${shown.path}.`;
     turn.output.event({ type: 'notice', text });
   }
-  const launch = { command: agent.command, args: agent.args, cwd: site.boundary, autoloads: found };
+  const launch = { command: agent.command, args: agent.args, cwd: site.boundary, autoloads: found, countsInput: true };
   const running = await warm.connect(agent, turn.limits, (stop) => turn.spawn(launch, stop));
   // Only in a repository that the node made, and it makes a new one for each task.
   if (task.spec.tree && found.length > 0) await turn.skipHidden(found);

@@ -2,6 +2,7 @@
 import type { Readable, Writable } from 'node:stream';
 import { setTimeout as pause } from 'node:timers/promises';
 import { MeshError } from '../../base/errors.ts';
+import type { CountedInput } from './counted-input.ts';
 import { activityOf, type ProcessTree, servesParent, signal } from './process-tree.ts';
 
 /** A process that waits on a dead disk or driver obeys no signal, and must not hold the node up for ever. */
@@ -21,6 +22,7 @@ export interface Leader {
   stdin: Writable;
   stdout: Readable;
   stderr: Readable;
+  input?: CountedInput | undefined;
   exited: Promise<Exit>;
   /** A sandbox's own process, whose exit takes all the others with it. */
   supervisor?: number;
@@ -44,6 +46,8 @@ export class Child {
   readonly stderr: Readable;
   /** Never rejects. By then no descendant is left. */
   readonly exited: Promise<Exit>;
+  /** The most bytes of its input that it can have read. It is known after its exit, if the input was counted. */
+  mostRead = Infinity;
   #pause: Pause | undefined;
   #warning: Promise<void> | undefined;
   #ended = false;
@@ -63,6 +67,7 @@ export class Child {
       await this.killAllBut(new Set()).catch(() => {});
       this.#ended = true;
       cleanUp();
+      if (leader.input) this.mostRead = await leader.input.close();
       return exit;
     });
   }
@@ -78,6 +83,11 @@ export class Child {
   async kill(): Promise<void> {
     await this.killAllBut(new Set());
     await Promise.race([this.exited, pause(PATIENCE_MS, undefined, { ref: false })]);
+  }
+
+  /** How many bytes it has been sent so far, if its input is counted. */
+  get sent(): number {
+    return this.leader.input?.stdin.bytesWritten ?? 0;
   }
 
   async processes(): Promise<Set<number>> {

@@ -50,6 +50,8 @@ export interface SpawnOptions {
   /** Keeps what the command started alive after it exits. See linger.ts. */
   linger?: string | undefined;
   autoloads?: Autoload[];
+  /** Gives `Child.mostRead`. Not for a command: its input has ended, and opening /dev/stdin would then block. */
+  countsInput?: boolean;
   /** The project's. */
   env: Environment;
 }
@@ -139,7 +141,7 @@ export class Launcher {
   }
 
   async spawn(request: SpawnOptions): Promise<Child> {
-    const { agent, args, cwd } = request;
+    const { agent, args, cwd, countsInput } = request;
     const sandbox = this.confines(agent) ? this.sandbox : undefined;
     const home = this.#home(agent, request.project);
     const { hidden, exposed } = coverAutoloads(agent, request.autoloads ?? [], sandbox !== undefined);
@@ -158,7 +160,8 @@ export class Launcher {
     const way = sandbox?.hasBindMounts ? 'bind' : 'link';
     const mounts = request.mounts.map((mount) => prepareMount(mount, request.writable, way));
     const settings = home.prepare(sandbox !== undefined, this.identity);
-    const launch: Launch = { program, args, cwd, env, nodeHome: this.options.nodeHome, cleanUp: home.shareLogin() };
+    const { nodeHome } = this.options;
+    const launch: Launch = { program, args, cwd, env, nodeHome, countsInput, cleanUp: home.shareLogin() };
     const started = request.linger ? { ...launch, ...lingering(request.linger, [program, ...args]) } : launch;
     try {
       if (!sandbox) return await startBare(started);

@@ -12,7 +12,7 @@ import { bubblewrapArguments } from '../../policy/bubblewrap.ts';
 import type { Enclosure } from '../../policy/sandbox-rules.ts';
 import { seatbeltArguments } from '../../policy/seatbelt.ts';
 import { Child, type Exit, type Leader } from './child.ts';
-import { withOutputPipes } from './output-pipes.ts';
+import { withPipes } from './pipes.ts';
 import { ProcessTree } from './process-tree.ts';
 import { startWatchdog } from './watchdog.ts';
 
@@ -22,6 +22,7 @@ export interface Launch {
   cwd: string;
   env: Environment;
   nodeHome: string;
+  countsInput?: boolean | undefined;
   /** Runs when the last process has gone. */
   cleanUp: () => void;
 }
@@ -29,18 +30,16 @@ export interface Launch {
 type Started = Leader & { pid: number; extraPipes: Duplex[]; mark: string; cleanUp(): void };
 
 /** Starts the first process, under a watchdog. */
-async function startLeader(
-  { program, args, cwd, env, nodeHome, cleanUp }: Launch,
-  extra: 'pipe'[] = [],
-): Promise<Started> {
+async function startLeader(launch: Launch, extra: 'pipe'[] = []): Promise<Started> {
+  const { program, args, cwd, env, cleanUp } = launch;
   const id = randomUUID();
   const mark = `A2A_MESH_TREE=${id}`;
   const watchdog = startWatchdog(mark);
-  return withOutputPipes(nodeHome, async (descriptors, output) => {
+  return withPipes(launch, async (stdio, pipes) => {
     const leader = spawn(program, args, {
       cwd,
       env: { ...env, A2A_MESH_TREE: id },
-      stdio: ['pipe', ...descriptors, ...extra],
+      stdio: [...stdio, ...extra],
       detached: true,
     });
     const exited = new Promise<Exit>((resolve) => leader.once('exit', (code, signal) => resolve({ code, signal })));
@@ -48,7 +47,9 @@ async function startLeader(
     const pid = leader.pid as number;
     watchdog.watch(pid);
     return {
-      ...{ ...output, stdin: leader.stdin as Writable, extraPipes: leader.stdio.slice(3) as Duplex[] },
+      ...pipes,
+      stdin: pipes.input?.stdin ?? (leader.stdin as Writable),
+      extraPipes: leader.stdio.slice(3) as Duplex[],
       ...{ exited, pid, mark },
       cleanUp(): void {
         watchdog.dismiss();
