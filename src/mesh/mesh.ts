@@ -17,6 +17,7 @@ import type { ConfigFile } from '../config/schema.ts';
 import { NAME } from '../config/values.ts';
 import { bearerOf, type Credentials } from '../net/gate.ts';
 import type { Route } from '../net/router.ts';
+import { Headroom } from '../store/headroom.ts';
 import { Invites, type JoinParts } from './joining/invites.ts';
 import { join } from './joining/join.ts';
 import { withDeadline } from './links/deadline.ts';
@@ -43,7 +44,7 @@ const FIRST_LINK_MS = 15_000;
 export interface MeshOptions {
   home: string;
   identity: Identity;
-  config: Pick<ConfigFile, 'server' | 'mesh'>;
+  config: Pick<ConfigFile, 'server' | 'mesh' | 'limits'>;
   agents: AgentOffer[];
   projects: string[];
   /** Open tasks for each local agent, to tell `peer`, which counts those that it sent itself. */
@@ -66,6 +67,8 @@ function nameOfMachine(): string {
 export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string]; removed: [key: string] }> {
   readonly self: { key: string; name: string; labels: string[] };
   readonly routes: Route[];
+  /** What peers may make this node store. */
+  readonly quota: { headroom: Headroom; taskOutput: number };
   readonly credentials: Pick<Credentials, 'mesh' | 'invite'>;
   readonly #keyring: Keyring;
   readonly #roster: Roster;
@@ -83,6 +86,7 @@ export class Mesh extends EventEmitter<{ up: [key: string]; down: [key: string];
     const { home, identity, config, agents, projects, load, dial, log, health, secrets, tuning } = options;
     const { enabled, node_id, labels, token, seeds } = config.mesh;
     this.self = { key: identity.key, name: node_id ?? nameOfMachine(), labels };
+    this.quota = { headroom: new Headroom(home), taskOutput: config.limits.task_output };
     const link = tuning?.linkVersion ?? LINK_VERSION;
     const record = { ...this.self, addresses: [], agents, projects, version: VERSION, link, left: false };
 

@@ -19,6 +19,15 @@ const filesSchema = z.array(slotFileSchema);
 const [FIRST_RETRY_LINK_MS, LONGEST_RETRY_LINK_MS] = [50, 2000];
 // Storing a result can fail for a reason that the user then mends, such as a full disk.
 const RETRY_STORE_MS = 5000;
+// An executor counts only its agent's output against the limit. The copy here pays for each event too, and for the
+// node's own words, so it is allowed twice as much and then some.
+const [EVENT_CHARS, SPARE_CHARS] = [64, 2 ** 20];
+
+/** A task's start holds the origin's own prompt, and its end comes once. */
+function costOf(task: Task, entry: Entry): number {
+  if (entry.type === 'ended' || (entry.type === 'started' && !task.progress.started)) return 0;
+  return 'text' in entry ? EVENT_CHARS + entry.text.length : JSON.stringify(entry).length;
+}
 
 function readReply<T>(task: Task, schema: z.ZodType<T>, reply: unknown): T {
   try {
@@ -134,9 +143,12 @@ export class RemoteRunner implements Runner {
             files: task.spec.attached && task.attachments(),
             cancelled: task.facts.cancelRequested,
           });
+    let room = 2 * this.mesh.quota.taskOutput + SPARE_CHARS - task.progress.replyLength;
     while (!task.closed) {
       for (const entry of readReply(task, pageSchema, await this.#acrossLinks(task, next))) {
         this.#check(task, entry);
+        room -= costOf(task, entry);
+        if (room < 0) this.#cutOff(task);
         if (entry.type === 'ended' && entry.state === 'rejected' && entry.seq === 1) return entry;
         if (entry.type === 'ended' && entry.result) await this.#bringHome(task, entry.result);
         task.append(entry);
@@ -152,6 +164,12 @@ export class RemoteRunner implements Runner {
   #check(task: Task, entry: Entry): void {
     if (!task.closed && entry.seq === task.progress.seq + 1) return;
     throw new MeshError('bad_result', `${task.facts.executorName} sent event ${entry.seq} after ${task.progress.seq}.`);
+  }
+
+  #cutOff(task: Task): never {
+    task.note({ cancelRequested: true });
+    const what = `${task.facts.executorName} sent far more output than ${this.mesh.quota.taskOutput} bytes`;
+    throw new MeshError('too_large', `${what}. If that is meant, raise limits.task_output on this node too.`);
   }
 
   async #bringHome(task: Task, result: Result): Promise<void> {

@@ -3,6 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
 import { compiled } from '../base/parse.ts';
+import { HEADROOM_MIB } from '../store/headroom.ts';
 import { attachmentSchema } from '../tasks/attachment.ts';
 import { answerSchema, type Entry } from '../tasks/event.ts';
 import type { Journal } from '../tasks/journal.ts';
@@ -19,6 +20,8 @@ import type { Mesh } from './mesh.ts';
 const LINGER_MS = 25;
 // An origin that never answers must not stop the sweep. Its tasks are kept until the next.
 const WANTED_MS = 5000;
+// About what a task takes on disk besides its prompt and files.
+const TASK_BYTES = 4096;
 
 /** The executor's side of the link: it takes peers' tasks and serves their logs. Every call is safe to repeat. */
 export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, trees: ExecutorTrees): void {
@@ -36,6 +39,15 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
     return task.read(after);
   };
 
+  // Even a task that is then rejected is stored, so the queue's limit does not bound this.
+  const host: TaskService['host'] = (origin, spec, prompt, cancelled, files) => {
+    const bytes = (files ?? []).reduce((sum, file) => sum + file.bytes.length, TASK_BYTES + prompt.length);
+    if (mesh.quota.headroom.allows(bytes) || journal.find(spec.id))
+      return service.host(origin, spec, prompt, cancelled, files);
+    const problem = `${mesh.self.name} has under ${HEADROOM_MIB} MiB free, so it takes no tasks from other nodes`;
+    throw new MeshError('queue_full', `${problem}. Make room on the disk that holds its home.`);
+  };
+
   const start = z.object({
     spec: specSchema,
     prompt: z.string(),
@@ -43,14 +55,14 @@ export function hostTasks(mesh: Mesh, service: TaskService, journal: Journal, tr
     files: z.array(attachmentSchema).optional(),
   });
   mesh.handle('task.start', compiled(start), ({ spec, prompt, cancelled, files }, origin, closed) =>
-    eventsAfter(service.host(peerOf(origin), spec, prompt, cancelled, files), 0, closed),
+    eventsAfter(host(peerOf(origin), spec, prompt, cancelled, files), 0, closed),
   );
   mesh.handle('task.events', z.object({ id: z.uuid(), after: z.int().min(0) }), ({ id, after }, origin, closed) =>
     eventsAfter(taskOf(origin, id), after, closed),
   );
   // A cancel that overtakes its start is stored as the task, so the start finds it already ended.
   mesh.handle('task.cancel', z.object({ spec: specSchema }), async ({ spec }, origin) => {
-    const task = service.host(peerOf(origin), spec, '', true);
+    const task = host(peerOf(origin), spec, '', true);
     if (!task.closed) task.note({ cancelRequested: true });
     await task.durable();
     return {};

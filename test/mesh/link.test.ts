@@ -4,9 +4,12 @@ import { once } from 'node:events';
 import { PassThrough, Readable } from 'node:stream';
 import { buffer, text } from 'node:stream/consumers';
 import { finished, pipeline } from 'node:stream/promises';
+import { WebSocket, WebSocketServer } from 'ws';
 import { z } from 'zod';
 import { MeshError } from '../../src/base/errors.ts';
-import { perFile, test, until } from '../support/suite.ts';
+import { Link } from '../../src/mesh/links/link.ts';
+import { Services } from '../../src/mesh/links/services.ts';
+import { defer, perFile, test, until } from '../support/suite.ts';
 import { Network } from './nodes.ts';
 
 const MIB = 2 ** 20;
@@ -170,6 +173,55 @@ test('calls keep passing while a large stream fills a link with delay', async ()
   // Counted in bytes for each round trip, which a busy machine changes far less than it does time.
   assert.ok(Math.max(...overtakenBy) <= 12, `a call waited behind ${Math.max(...overtakenBy)} MiB`);
   assert.ok(Math.max(...overtakenBy) > 0.5, 'the window never opened');
+});
+
+/** One end of a link that serves `methods`, and a peer that calls as it likes. */
+async function unrulyPeer(methods) {
+  const server = new WebSocketServer({ host: '127.0.0.1', port: 0 });
+  await once(server, 'listening');
+  const peer = new WebSocket(`ws://127.0.0.1:${server.address().port}`, { generateMask: (mask) => mask.fill(0) });
+  peer.on('error', () => {});
+  const [[websocket, { socket }]] = await Promise.all([once(server, 'connection'), once(peer, 'open')]);
+  const services = new Services({ error: assert.fail });
+  for (const [name, handler] of Object.entries(methods)) services.handle(name, z.unknown(), handler);
+  const link = new Link({ key: 'peer', dialled: false, generation: 1, via: null }, websocket, socket, services);
+  defer(() => [link.close('the test ended'), peer.terminate(), server.close()]);
+  const replies = [];
+  peer.on('message', (bytes) => replies.push(JSON.parse(bytes)));
+  const call = (method, id, params = {}) => peer.send(JSON.stringify({ jsonrpc: '2.0', id, method, params }));
+  return { peer, link, socket, replies, call };
+}
+
+test('calls past 32,768 or 256 MiB in progress are told to come again, and pings still get through', async () => {
+  for (const [most, text] of [
+    [32_768, ''],
+    [8, 'x'.repeat(32 * MIB)],
+  ]) {
+    const held = [];
+    const hold = () => new Promise((resolve) => held.push(resolve));
+    const { replies, call } = await unrulyPeer({ hold, 'mesh/ping': () => 'pong' });
+    for (let id = 0; id <= most; id++) call('hold', id, { text });
+    call('mesh/ping', -1);
+    await until('the ping', () => replies.some(({ result }) => result === 'pong'));
+    assert.deepEqual([held.length, replies[0].id, replies[0].error?.data], [most, most, 'peer_down']);
+    held[0]('done');
+    await until('a call to end', () => replies.length === 3);
+    call('hold', most, { text });
+    await until('the call to be taken', () => held.length > most);
+  }
+});
+
+test('a peer that calls without reading has 256 MiB of replies held for it, and in the end loses the link', async () => {
+  let served = 0;
+  const page = 'x'.repeat(8 * MIB);
+  const { peer, link, socket, call } = await unrulyPeer({ page: () => ++served && page, small: () => ({}) });
+  peer.pause();
+  for (let id = 0; id < 40; id++) call('page', id);
+  await until('the calls', () => served === 40);
+  assert.ok(socket.writableLength < 270 * MIB && !link.closed.aborted, `${socket.writableLength} bytes are held`);
+  for (let id = 0; id < 140_000; id++) call('small', id);
+  await until('the link to close', () => link.closed.aborted);
+  assert.match(link.closed.reason.message, /does not read/);
 });
 
 test.run();

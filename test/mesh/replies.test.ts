@@ -7,9 +7,9 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { z } from 'zod';
 import { MeshError } from '../../src/base/errors.ts';
-import { MESH_TOKEN, startNode } from '../support/nodes.ts';
+import { MESH_TOKEN, startNode, TestNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { perFile, tempDir, test, until } from '../support/suite.ts';
+import { perFile, succeeds, tempDir, test, until } from '../support/suite.ts';
 import { check, damaged } from './damage.ts';
 import { Network } from './nodes.ts';
 
@@ -178,5 +178,47 @@ test('an executor keeps a task while its origin answers task.wanted with nonsens
   await until('the task to be forgotten', async () => (await node.api('/api/tasks')).length === 0);
   assert.deepEqual(replies, []);
 });
+
+test('a log that never ends fails its task, and the executor is told to stop', async () => {
+  const { node, answers } = await pair({ limits: { task_output: '64KiB' } });
+  const kinds = [{ type: 'text', text: 'x'.repeat(1000) }, { type: 'log', text: '' }, STARTED];
+  for (const event of kinds) {
+    let cancelled = false;
+    answers['task.cancel'] = () => (cancelled = true);
+    answers['task.start'] = answers['task.events'] = ({ after = 0 }) => {
+      if (after > 30_000) throw new MeshError('rate_limited', 'The origin stores it all.');
+      return Array.from({ length: 1000 }, (_, index) => ({ seq: after + index + 1, at: 1, ...event }));
+    };
+    const { error } = await node.run('echo@mock', 'x');
+    assert.match(error.message, /^mock sent .*limits\.task_output/);
+    await until('the cancel', () => cancelled);
+  }
+});
+
+const OWN_MOUNTS = ['unshare', '--mount', ...(process.getuid() === 0 ? [] : ['--map-root-user'])];
+test(
+  "a peer's tasks are refused before they fill the disk",
+  async () => {
+    const mock = await new Network().start('mock', { token: MESH_TOKEN });
+    // The shell stays in the directory that the mount covers.
+    const onSmallDisk = `cd "$A2A_MESH_HOME" && mount -t tmpfs -o size=280m,mode=700 none "$PWD" && cp config.yaml "$PWD" &&
+      cd / && exec "$@"`;
+    const prefix = [...OWN_MOUNTS, 'sh', '-c', onSmallDisk, 'sh'];
+    const node = await new TestNode('real', { mesh: { seeds: [mock.address] } }, { prefix }).start();
+    await until('the link', () => mock.mesh.isUp(node.key));
+    const spec = { context: 'c', door: 'operator', agent: 'none', title: 't', can_ask: true };
+    const start = (id) =>
+      mock.mesh.request(node.key, 'task.start', { spec: { ...spec, id }, prompt: 'x'.repeat(4 << 20) });
+    const first = randomUUID();
+    await start(first);
+    const flood = async () => {
+      for (let count = 0; count < 10; count++) await start(randomUUID());
+    };
+    await assert.rejects(flood, { code: 'queue_full', message: /real has under 256 MiB free/ });
+    // One that it has taken is still answered for.
+    assert.equal((await start(first))[0].state, 'rejected');
+  },
+  { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
+);
 
 test.run();

@@ -9,6 +9,7 @@ import { compiled, parse } from '../../base/parse.ts';
 import { Calls, type Reply } from '../../net/calls.ts';
 import { isLoopback } from '../../net/ip.ts';
 import { holdsMoreThan } from '../../net/json-shape.ts';
+import { busy, Ration } from './ration.ts';
 import type { Services } from './services.ts';
 import { Streams } from './streams.ts';
 import { errorResponse, remoteError } from './wire-error.ts';
@@ -25,6 +26,9 @@ const envelope = compiled(
 const refusal = z
   .object({ data: z.unknown(), message: z.unknown() })
   .transform(({ data, message }) => parse(remoteError, { code: data, message }));
+
+const tooManyValues = (): MeshError =>
+  new MeshError('too_large', `One call between nodes holds ${MOST_VALUES_IN_A_CALL} values at most.`);
 
 function textOf(message: object): string {
   const text = JSON.stringify(message);
@@ -55,6 +59,7 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
     (error) => parse(refusal, error),
   );
   readonly #streams: Streams;
+  readonly #ration: Ration;
   #corked = false;
 
   constructor(
@@ -68,6 +73,7 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
     this.localHost = socket.localAddress?.replace(/^::ffff:/, '');
     this.overLoopback = isLoopback(socket.remoteAddress ?? '');
     setMaxListeners(0, this.closed);
+    this.#ration = new Ration(socket);
     this.#streams = new Streams(
       terms.dialled,
       (bytes) => this.#send(bytes),
@@ -111,7 +117,8 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
   #receive(bytes: Buffer, isBinary: boolean): void {
     if (this.closed.aborted) return;
     try {
-      if (isBinary) this.#streams.receive(bytes);
+      if (this.#ration.isUnread) this.close('it keeps sending, and does not read');
+      else if (isBinary) this.#streams.receive(bytes);
       else this.#receiveJson(bytes);
     } catch (error) {
       this.close(`it broke the protocol (${messageOf(error)})`);
@@ -122,21 +129,30 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
     const message: unknown = JSON.parse(bytes.toString());
     const { id, method } = parse(envelope, message);
     if (method === undefined) this.#calls.receive(message as Reply);
-    else if (holdsMoreThan(bytes, MOST_VALUES_IN_A_CALL)) {
-      const error = new MeshError('too_large', `One call between nodes holds ${MOST_VALUES_IN_A_CALL} values at most.`);
-      if (id !== undefined) this.#reply(errorResponse(id, error));
-    } else {
-      this.services.calls.receive(message as JSONRPCRequest, this).then(
-        (response) => response && this.#reply(response),
-        (error) => this.close(messageOf(error)),
-      );
-    }
+    else if (holdsMoreThan(bytes, MOST_VALUES_IN_A_CALL)) this.#refuse(id, tooManyValues());
+    else if (!this.#ration.admits(method, bytes.length)) this.#refuse(id, busy());
+    else this.#serve(message as JSONRPCRequest, this.#ration.hold(bytes.length));
   }
 
-  /** A reply that cannot be sent fails its own call, and leaves the link alone. */
+  #serve(call: JSONRPCRequest, release: () => void): void {
+    this.services.calls.receive(call, this).then(
+      (response) => {
+        release();
+        if (response) this.#reply(response);
+      },
+      (error) => this.close(messageOf(error)),
+    );
+  }
+
+  #refuse(id: number | undefined, error: MeshError): void {
+    if (id !== undefined) this.#reply(errorResponse(id, error));
+  }
+
+  /** A reply that cannot be sent fails its own call, and leaves the link alone. Any long one can be asked for again. */
   #reply(response: JSONRPCResponse): void {
     try {
-      this.#send(textOf(response));
+      const text = textOf(response);
+      this.#send(this.#ration.hasRoomFor(text) ? text : textOf(errorResponse(response.id, busy())));
     } catch (error) {
       this.#send(textOf(errorResponse(response.id, error)));
     }
@@ -150,7 +166,7 @@ export class Link extends EventEmitter<{ heard: []; close: [reason: string] }> {
       this.socket.cork();
       setImmediate(this.#uncork);
     }
-    this.websocket.send(message);
+    this.websocket.send(message, this.#ration.sending());
   }
 
   readonly #uncork = (): void => {
