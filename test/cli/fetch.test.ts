@@ -108,7 +108,8 @@ test('a directory is fetched whole whatever the names in it, and an equal local 
   const names = ['.hydra', 'a\nb', '[x].pt', '-rf', 'a\\b', 'x'.repeat(255), 'same'];
   app.write(
     'job.cjs',
-    `const fs = require('fs'); fs.mkdirSync('out/run(1)', { recursive: true }); for (const name of ${JSON.stringify(names)}) fs.writeFileSync('out/run(1)/' + name, name)`,
+    `const fs = require('fs'); fs.mkdirSync('out/run(1)', { recursive: true });
+    for (const name of ${JSON.stringify(names)}) fs.writeFileSync('out/run(1)/' + name, name)`,
   );
   await node.cli(['run', 'shell', 'node job.cjs'], app);
   app.write('out/run(1)/same', 'same');

@@ -107,7 +107,8 @@ test('a mistake is named with its line and key', () => {
 
 test("acp-bridge's other keys are ignored with one notice, and an unset variable in env is left out", () => {
   const text =
-    'litellm: { key: "${UNSET}" }\nserver: { ui: true }\nagents:\n  x:\n    command: x\n    working_dir: ~/w\n    profile: a\n    env: { Kept: "$${A}", GONE: "${B}" }';
+    'litellm: { key: "${UNSET}" }\nserver: { ui: true }\n' +
+    'agents:\n  x:\n    command: x\n    working_dir: ~/w\n    profile: a\n    env: { Kept: "$${A}", GONE: "${B}" }';
   const { agents, notices } = read(text);
   assert.deepEqual([agents[0].env, agents[0].working_dir], [{ Kept: '${A}' }, `${homedir()}/w`]);
   assert.deepEqual(

@@ -111,7 +111,9 @@ export class Launcher {
       health.report({
         code: `unrestricted_agent:${agent.name}`,
         severity: 'warning',
-        message: `The agent ${agent.name} is unrestricted: it can read and change all that you can, the node's tokens included. Remove agents.${agent.name}.trust to confine it.`,
+        message:
+          `The agent ${agent.name} is unrestricted: it can read and change all that you can, ` +
+          `the node's tokens included. Remove agents.${agent.name}.trust to confine it.`,
       });
     }
     for (const agent of agents) {
@@ -121,7 +123,9 @@ export class Launcher {
       health.report({
         code: `lowered_permissions:${agent.name}`,
         severity: 'warning',
-        message: `The agent ${agent.name} runs in ${mode} mode, not ${agent.permissions}, because ${why}. To allow more, set agents.${agent.name}.max_permissions: ${agent.permissions}.`,
+        message:
+          `The agent ${agent.name} runs in ${mode} mode, not ${agent.permissions}, because ${why}. ` +
+          `To allow more, set agents.${agent.name}.max_permissions: ${agent.permissions}.`,
       });
     }
   }

@@ -83,7 +83,8 @@ export function coverAutoloads(
   if (exposed.length > 0 && !agent.preset?.distrust && agent.max_permissions !== 'auto') {
     throw new MeshError(
       'forbidden',
-      `${agent.name} would run the code in ${exposed[0]} unasked, and has no sandbox to hide it. Give it one, or set agents.${agent.name}.max_permissions: auto.`,
+      `${agent.name} would run the code in ${exposed[0]} unasked, and has no sandbox to hide it. ` +
+        `Give it one, or set agents.${agent.name}.max_permissions: auto.`,
     );
   }
   return { hidden: [], exposed };

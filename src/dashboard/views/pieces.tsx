@@ -5,7 +5,9 @@ import type { TaskState } from '../../tasks/progress.ts';
 import { relative, STATE_WORDS } from '../words.ts';
 
 const ICONS = {
-  mesh: 'M12 3a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5M5 15.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5m14 0a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5M10.7 7.8l-4.4 8m7-8 4.4 8M7.5 18h9',
+  mesh:
+    'M12 3a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5M5 15.5a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5' +
+    'm14 0a2.5 2.5 0 1 0 0 5 2.5 2.5 0 0 0 0-5M10.7 7.8l-4.4 8m7-8 4.4 8M7.5 18h9',
   tasks: 'M9 6h11M9 12h11M9 18h11M4 6h.5M4 12h.5M4 18h.5',
   heartbeats: 'M3 12h4l2.5-7 5 14 2.5-7h4',
   audit: 'M12 3 5 6v5c0 5 3 8 7 10 4-2 7-5 7-10V6zm-3 9 2 2 4-4',

@@ -8,7 +8,7 @@ import { artifactsOf, historyOf } from './contents.ts';
 import { outlineOf } from './outline.ts';
 import type { Request } from './request.ts';
 import { v1, wireState } from './v1.ts';
-import { count, fields, historyLength, optional, optionalId } from './wire.ts';
+import { fields, historyLength, optional, optionalCount, optionalId } from './wire.ts';
 
 const DEFAULT_PAGE = 50;
 // In the order of their numbers in protobuf.
@@ -38,7 +38,7 @@ const query = fields({
   contextId: optionalId,
   status: optional(state),
   statusTimestampAfter: optional(z.iso.datetime({ offset: true }).transform(Date.parse)),
-  pageSize: count(z.int().min(1).max(100)),
+  pageSize: optionalCount(z.int().min(1).max(100)),
   pageToken: optional(cursor),
   historyLength,
   includeArtifacts: optional(z.boolean()),

@@ -12,10 +12,10 @@ import { type Request, taskNamed } from './request.ts';
 import { v1 } from './v1.ts';
 import { v01 } from './v01.ts';
 import { v03 } from './v03.ts';
-import { count, fields, optionalId, type PushConfig } from './wire.ts';
+import { fields, optionalCount, optionalId, type PushConfig } from './wire.ts';
 
 const formatOf = (dialect: Dialect): string => `a2a-${dialect.version}`;
-const paging = fields({ pageSize: count(), pageToken: optionalId });
+const paging = fields({ pageSize: optionalCount(), pageToken: optionalId });
 
 function notificationsIn(dialect: Dialect): Format {
   return (task, { url, token, authentication }: PushConfig) => {

@@ -23,28 +23,31 @@ export async function* streamItems(
   // A task that has already settled is shown in order all the same: its text first, then its state.
   let shown = isOver() ? { ...first, state: 'working' as const, message: undefined } : first;
   yield dialect.opening(shown, { history: historyOf(task, historyLength) });
-  let [seen, append] = [0, false];
+  let [seen, text, append] = [0, '', false];
+  /** A reply that has begun gets a last chunk even if no text is left for it. */
+  function textSoFar(outline: typeof first, lastChunk: boolean): object[] {
+    if (!text && !(lastChunk && append)) return [];
+    const chunk = dialect.chunk(outline, replyArtifact(text), append, lastChunk);
+    [text, append] = ['', true];
+    return [chunk];
+  }
   for await (const page of task.follow(0, signal)) {
     seen += page.length;
     const outline = outlineOf(task, dialect);
     const isCurrent = seen === task.progress.seq;
     const final = isCurrent && isOver();
-    const lastChunk = final && task.finished;
     const wasWaiting = shown.state === 'input-required' && outline.state !== 'input-required';
     if (wasWaiting || (shown.state === 'submitted' && task.progress.started)) {
       shown = { ...outline, state: 'working', message: undefined };
       yield dialect.status(shown, false);
     }
-    let text = '';
     for (const entry of page) {
       if (entry.type === 'text') text += entry.text;
       if (entry.type !== 'file') continue;
-      if (text) yield dialect.chunk(outline, replyArtifact(text), append, false);
-      [text, append] = ['', append || text !== ''];
+      yield* textSoFar(outline, false);
       yield dialect.chunk(outline, fileArtifact(task, entry), false, true);
     }
-    if (text || (lastChunk && append)) yield dialect.chunk(outline, replyArtifact(text), append, lastChunk);
-    append ||= text !== '';
+    yield* textSoFar(outline, final && task.finished);
     if (final) return yield dialect.status(outline, true);
     if (isCurrent && outline.state === 'input-required' && outline.message?.id !== shown.message?.id) {
       shown = outline;

@@ -13,12 +13,13 @@ export const optional = <T>(schema: z.ZodType<T>): z.ZodType<T | undefined> =>
   z.preprocess((input) => (input === '' || input === null ? undefined : input), schema.optional());
 export const optionalId = optional(callerId);
 /** Protobuf's JSON may give a number as a string. */
-export const count = (schema = z.int().min(0)): z.ZodType<number | undefined> =>
+export const optionalCount = (schema = z.int().min(0)): z.ZodType<number | undefined> =>
   optional(z.preprocess((input) => (typeof input === 'string' && /^\d+$/.test(input) ? Number(input) : input), schema));
-export const historyLength = count();
+export const historyLength = optionalCount();
+export const url = z.string().max(16_384);
+// Fields of these two types are checked, as the protocol asks, and then not used.
 export const strings = z.array(z.string()).nullish();
 const metadata = z.object({}).nullish();
-export const url = z.string().max(16_384);
 
 /** An object that takes its fields in snake_case too, as protobuf's JSON does. */
 export function fields<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
@@ -53,11 +54,11 @@ const part = fields({
     context.addIssue({ code: 'custom', message: 'expected one content. Give each a part of its own' });
   if (text) return { text };
   if (data != null) return { data };
-  const url = flat.url ?? file?.uri;
-  const bytes = url === undefined ? flat.raw || (file?.bytes ?? flat.raw) : undefined;
   const labels = { name: flat.filename ?? file?.name, media_type: (flat.mediaType ?? file?.mimeType)?.toLowerCase() };
-  if (bytes != null) return { file: { ...labels, bytes } };
+  const url = flat.url ?? file?.uri;
   if (url !== undefined) return { file: { ...labels, url } };
+  // Some clients fill in every field, so an empty one counts only when no other has content.
+  if (flat.raw != null || file?.bytes != null) return { file: { ...labels, bytes: flat.raw || file?.bytes || '' } };
   if (text === '') return { text };
   // In 1.0 data is any JSON value, null too.
   if (data === undefined || text === null)

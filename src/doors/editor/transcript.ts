@@ -13,6 +13,14 @@ const CALL_STATUSES = [...STEP_STATUSES, 'failed'] as const;
 const among = <T extends string>(known: readonly [T, ...T[]], word: string): T =>
   known.find((each) => each === word) ?? known[0];
 
+function blockOf({ name = 'file', media_type: mimeType, bytes }: Attachment): acp.ContentBlock {
+  if (mimeType?.startsWith('image/')) return { type: 'image', mimeType, data: bytes };
+  if (mimeType?.startsWith('audio/')) return { type: 'audio', mimeType, data: bytes };
+  // The trip through UTF-8 replaces half a surrogate pair, on which encodeURIComponent would throw.
+  const uri = `attachment:${encodeURIComponent(Buffer.from(name).toString())}`;
+  return { type: 'resource', resource: { uri, mimeType, blob: bytes } };
+}
+
 /** What the editor shows of one session. */
 export class Transcript {
   readonly #openCalls = new Set<string>();
@@ -36,16 +44,8 @@ export class Transcript {
   }
 
   /** A file that the person sent. */
-  attachment({ name = 'file', media_type: mimeType, bytes }: Attachment): void {
-    const type = (['image', 'audio'] as const).find((kind) => mimeType?.startsWith(`${kind}/`));
-    const content: acp.ContentBlock =
-      type && mimeType
-        ? { type, mimeType, data: bytes }
-        : {
-            type: 'resource',
-            resource: { uri: `attachment:${encodeURIComponent(Buffer.from(name).toString())}`, mimeType, blob: bytes },
-          };
-    this.#send({ sessionUpdate: 'user_message_chunk', content });
+  attachment(file: Attachment): void {
+    this.#send({ sessionUpdate: 'user_message_chunk', content: blockOf(file) });
   }
 
   /** The node's own words. */

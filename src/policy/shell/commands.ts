@@ -19,8 +19,10 @@ const STREAMS = /^(-|\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+))$/;
 const BASH_ONLY = /\$'|\[\[\s|&>|(?<!\$)\(\(/;
 const HARMLESS_VARIABLES = /^(LANG|LC_\w+|TZ|CI|NO_COLOR|FORCE_COLOR|TERM|COLUMNS|IFS)$/;
 /** Shells and loaders run these variables' values, or stop finding commands and directories where we look. */
-const LOADING_VARIABLES =
-  /^(BASH_ENV|BASH_FUNC.*|PROMPT_COMMAND|PS4|CDPATH|GLOBIGNORE|LD_PRELOAD|DYLD_INSERT_LIBRARIES|GIT_(SSH_COMMAND|EXTERNAL_DIFF|DIR|WORK_TREE|CONFIG_(COUNT|PARAMETERS)))$/;
+const LOADING_VARIABLES = new RegExp(
+  '^(BASH_ENV|BASH_FUNC.*|PROMPT_COMMAND|PS4|CDPATH|GLOBIGNORE|LD_PRELOAD|DYLD_INSERT_LIBRARIES|' +
+    'GIT_(SSH_COMMAND|EXTERNAL_DIFF|DIR|WORK_TREE|CONFIG_(COUNT|PARAMETERS)))$',
+);
 
 export class Commands {
   readonly effects: Effect[] = [];
