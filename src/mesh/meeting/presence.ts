@@ -13,8 +13,9 @@ import type { Mdns } from './mdns.ts';
 // After a gap this long between ticks, peers have marked this node down.
 const SLEEP_MS = 5000;
 const MOST_CPU_IN_SLEEP = 0.02;
-// Bytes that arrived before a sleep are read just after it, and must not pass for a sign of life.
-const DRAIN_MS = 100;
+// Bytes that arrived before a sleep are read just after it, and must not pass for a sign of life. This is less
+// than a tick, so that a doubted link has longer than the time between two pings.
+const DRAIN_TICKS = 0.2;
 
 export interface PresenceParts {
   config: Pick<ConfigFile, 'server' | 'mesh'>;
@@ -64,7 +65,7 @@ export class Presence {
     if (dialler.stopped.aborted) return;
     this.#followAddresses(false);
     this.#lastTick = moment();
-    this.#timer = setInterval(() => this.#tick(), tickMs);
+    this.#timer = setInterval(() => this.#tick(tickMs), tickMs);
   }
 
   stop(): void {
@@ -72,12 +73,12 @@ export class Presence {
     this.#mdns?.useHosts([]);
   }
 
-  #tick(): void {
+  #tick(tickMs: number): void {
     const { links, dialler, log } = this.parts;
     const now = moment();
     const slept = sleptBetween(this.#lastTick, now);
     this.#lastTick = now;
-    if (slept) setTimeout(() => links.doubtAll(), DRAIN_MS).unref();
+    if (slept) setTimeout(() => links.doubtAll(), DRAIN_TICKS * tickMs).unref();
     try {
       if (slept || ++this.#ticks % TICKS_BETWEEN_PINGS === 0) this.#followAddresses(slept);
     } catch (err) {
