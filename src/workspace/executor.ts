@@ -10,6 +10,7 @@ import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts
 import { writeAgentRepository } from './agent-repository.ts';
 import { changesBetween } from './compare.ts';
 import { forceDirectory, readJson, removeAll, statOf, textIn, unlockWay } from './disk.ts';
+import { addExposure, beyond, type Exposure, exposureIn } from './exposure.ts';
 import { pathsSchema, placeIncluded, removeIncluded, secretsIn, stageIncluded, tracesOf } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
 import {
@@ -88,6 +89,16 @@ export class ExecutorTrees {
     return this.#storeOf(received).objects;
   }
 
+  /** The secrets that the task has been sent. */
+  exposureOf(received: Received): Exposure {
+    return received.manifest.included > 0 ? exposureIn(this.#stagedFor(received)) : [];
+  }
+
+  /** The files whose secrets have been in the slot with this `state`, and were not sent to the task. */
+  withheldFrom(received: Received, state: string): string[] {
+    return [...new Set(beyond(exposureIn(state), this.exposureOf(received)).map(({ path }) => path))];
+  }
+
   checkout(received: Received, slot: Slot): Promise<{ cwd: string }> {
     const { manifest } = received;
     const store = this.#storeOf(received);
@@ -98,6 +109,7 @@ export class ExecutorTrees {
       await removeIncluded(slot.tree, includedNote(slot));
       rmSync(includedNote(slot), { force: true });
       await files.reset(manifest.snapshot);
+      await addExposure(slot.state, this.exposureOf(received));
       const included =
         manifest.included > 0
           ? await placeIncluded(this.#stagedFor(received), slot.tree, includedNote(slot), slot.mounts)
@@ -115,11 +127,7 @@ export class ExecutorTrees {
   async collect(
     received: Received,
     slot: Slot,
-    {
-      onIgnored,
-      onNotice,
-      onIgnoredCopy,
-    }: Partial<Record<'onIgnored' | 'onNotice' | 'onIgnoredCopy', (text: string) => void>> = {},
+    { onIgnored, onNotice }: Partial<Record<'onIgnored' | 'onNotice', (text: string) => void>> = {},
   ): Promise<Result | null> {
     const { limits } = this.options;
     const { manifest } = received;
@@ -130,35 +138,25 @@ export class ExecutorTrees {
     if (textIn(taskNote(slot)) !== key) return null;
     return store.use(async () => {
       const secrets = await secretsIn(store, this.#stagedFor(received));
-      const [copies, ignoredCopies] = [new Set<string>(), new Set<string>()];
-      const watcher = {
-        onIgnored,
-        onCopy: (path: string) => void copies.add(path),
-        onIgnoredCopy: (path: string) => void ignoredCopies.add(path),
-      };
-      const commit = await store.commit(
-        await new SlotTree(store, slot, manifest, limits).read(manifest.snapshot, secrets, watcher),
-      );
-      // An ignored copy would outlive the reset, and so reach a task that was not given the secret.
-      for (const path of ignoredCopies) {
-        copies.add(path);
-        onIgnoredCopy?.(path);
-      }
+      const copies = new Set<string>();
+      const files = new SlotTree(store, slot, manifest, limits);
+      const watcher = { onIgnored, onCopy: (path: string) => void copies.add(path) };
+      const commit = await store.commit(await files.read(manifest.snapshot, secrets, watcher));
       for (const path of copies) if (await unlockWay(slot.tree, path)) await removeAll(slot.tree, path);
       if (copies.size > 0) onNotice?.(`Left out ${named([...copies])}: the same bytes as a secret sent by --include.`);
       const traces = await tracesOf(store, this.#stagedFor(received), manifest.base);
       const { paths, sources } = await traces.gainedBy(store.reader, () =>
         changesBetween(store, manifest.base, commit),
       );
-      const exposure = `a secret from ${named(sources)}, sent by --include, is in ${named(paths)}`;
-      if (paths.length > 0) onNotice?.(`Read the result before you apply it: ${exposure}.`);
+      const finding = `a secret from ${named(sources)}, sent by --include, is in ${named(paths)}`;
+      if (paths.length > 0) onNotice?.(`Read the result before you apply it: ${finding}.`);
       const { commits, ...head } = await collectCommits(store, slot, manifest, { included, secrets, traces }, limits);
       const hasCommitted = commits[0] !== manifest.resumed?.[0] || head.dropped !== undefined;
       // A follow-up that takes back the waiting result has changed something too.
       const isNews = commit !== manifest.base || commit !== manifest.snapshot || hasCommitted;
       if (isNews) await store.records.hold(key, () => ({ output: [commit, ...commits] }));
       if (included.length > 0) await removeAgentObjects(slot.tree);
-      const reasons = [...(paths.length > 0 ? [exposure] : []), ...(hasStash(slot.tree) ? [STASHED] : [])];
+      const reasons = [...(paths.length > 0 ? [finding] : []), ...(hasStash(slot.tree) ? [STASHED] : [])];
       const caution = reasons.join(', and ').slice(0, LONGEST_REASON);
       return isNews ? { version: 1, commit, ...head, ...(caution && { caution }) } : null;
     });

@@ -10,6 +10,7 @@ import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
 import { isCredential } from './credentials.ts';
 import { forceDirectory, pacer, readJson, removeAll, replaceFile, statOf, unlessAbsent, unlockWay } from './disk.ts';
+import { addExposure, digestOf, type Exposure } from './exposure.ts';
 import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, isWithin, onDisk, parentOf, parentsOf, textOf } from './paths.ts';
@@ -133,6 +134,7 @@ export async function stageIncluded(
       );
     await rm(file);
     await replaceFile(join(draft, 'paths'), JSON.stringify(paths));
+    await addExposure(draft, await exposureOf(draft));
     await rename(draft, directory);
   } finally {
     await rm(draft, { recursive: true, force: true });
@@ -184,17 +186,39 @@ export async function secretsIn(store: Store, directory: string): Promise<Secret
   return secrets;
 }
 
-/** What would give away the staged files' secrets, for a result that is made on `base`. */
-export async function tracesOf(store: Store, directory: string, base: string): Promise<Traces> {
-  const [files, traces, pace] = [join(directory, 'files'), new Traces(store, base), pacer()];
+/** Each staged file that is a credential or holds a secret. `text` is empty for one that is too large to search. */
+async function* withSecrets(directory: string): AsyncGenerator<{ path: string; text: string; values: string[] }> {
+  const [files, pace] = [join(directory, 'files'), pacer()];
   for (const path of await stagedPaths(directory)) {
-    if (INSTALLED.test(path) || (statOf(onDisk(files, path))?.size ?? 0) > LARGEST_SETTINGS) continue;
-    const text = readFileSync(onDisk(files, path), 'latin1');
-    if (!text.includes('\0'))
-      for (const value of secretValuesIn(path, text, isCredential(files, path))) traces.add(value, path);
+    const isSearched = !INSTALLED.test(path) && (statOf(onDisk(files, path))?.size ?? 0) <= LARGEST_SETTINGS;
+    const text = isSearched ? readFileSync(onDisk(files, path), 'latin1') : '';
+    const isSecret = isCredential(files, path);
+    const values = text.includes('\0') ? [] : [...secretValuesIn(path, text, isSecret)];
+    if (isSecret || values.length > 0) yield { path, text, values };
     await pace();
   }
+}
+
+/** What would give away the staged files' secrets, for a result that is made on `base`. */
+export async function tracesOf(store: Store, directory: string, base: string): Promise<Traces> {
+  const traces = new Traces(store, base);
+  for await (const { path, values } of withSecrets(directory)) for (const value of values) traces.add(value, path);
   return traces;
+}
+
+async function exposureOf(directory: string): Promise<Exposure> {
+  const exposure: Exposure = [];
+  const pace = pacer();
+  for await (const { path, text, values } of withSecrets(directory)) {
+    const secrets: string[] = [];
+    // The path stands for whatever the search has missed.
+    for (const secret of new Set([path, ...(text.includes('\0') ? [text] : values)])) {
+      secrets.push(digestOf(secret));
+      await pace();
+    }
+    exposure.push({ path, content: digestOf(text), secrets });
+  }
+  return exposure;
 }
 
 /** Returns their paths, as bytes. */

@@ -29,7 +29,7 @@ const MOST_FETCHED = 100_000;
 const FILE_CLOCK_LAG_MS = 10;
 
 /** The regular files at or under `path`. No link is followed, and what cannot be looked at is passed over. */
-export async function* filesUnder(
+async function* filesUnder(
   root: string,
   path: string,
   enters: (directory: string) => boolean,

@@ -15,7 +15,6 @@ import { bytesOf, childOf, folded, isWithin, named, nameOf, onDisk, parentsOf, t
 import { together } from './queues.ts';
 import { checkTotals } from './quota.ts';
 import { Scan } from './scan.ts';
-import { filesUnder } from './slot-files.ts';
 import { type SentRules, SlotRules, writeRules } from './slot-rules.ts';
 import type { Store } from './store.ts';
 import { summaryOf } from './summary.ts';
@@ -35,8 +34,6 @@ interface Watcher {
   onIgnored?: ((path: string) => void) | undefined;
   /** Gets the path as bytes. */
   onCopy?: (path: string) => void;
-  /** The same, for a copy that is ignored. */
-  onIgnoredCopy?: (path: string) => void;
 }
 
 export class SlotTree {
@@ -98,24 +95,17 @@ export class SlotTree {
   }
 
   /** Returns the tree of the files as they are now, without any copy of `secrets`. */
-  read(snapshot: string, secrets: Secrets, { onIgnored, onCopy, onIgnoredCopy }: Watcher = {}): Promise<string> {
+  read(snapshot: string, secrets: Secrets, { onIgnored, onCopy }: Watcher = {}): Promise<string> {
     const { store, slot, limits } = this;
     const sizes = new Set(secrets.values());
-    const isCopy = async (path: string, size: number): Promise<boolean> =>
-      sizes.has(size) && secrets.has((await observe(store, slot.tree, path)).entry?.id ?? '');
     const withholds = async (path: string, size: number): Promise<boolean> => {
-      if (!(await isCopy(path, size))) return false;
+      if (!sizes.has(size) || !secrets.has((await observe(store, slot.tree, path)).entry?.id ?? '')) return false;
       onCopy?.(path);
       return true;
     };
     return withScratch(slot.state, async (scratch) => {
       const scan = new Scan({ store, root: slot.tree, index: this.index, scratch, limits, isSlot: true, withholds });
-      const ignored = async (path: string): Promise<void> => {
-        onIgnored?.(textOf(path));
-        if (!onIgnoredCopy || sizes.size === 0) return;
-        for await (const [file, { size }] of filesUnder(slot.tree, textOf(path), () => true))
-          if (await isCopy(bytesOf(file), size).catch(() => false)) onIgnoredCopy(bytesOf(file));
-      };
+      const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
       const { tree } = await scan.run(() =>
         this.#walk({ file: (path) => scan.add(path), ignored }, { onRemoval: () => scan.restart() }),
       );

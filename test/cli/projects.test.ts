@@ -207,18 +207,43 @@ test('a follow-up that rewrites the same line applies cleanly after the result t
   assert.deepEqual(await after('apply', (await run('5', '--continue', fourth.id)).id), [0, '5']);
 });
 
-test('setup runs again once its copy of an included credential has been deleted', async () => {
+test("setup's copy of an included credential lasts until that file changes", async () => {
   const [node] = await hop({ projects: { app: { setup: 'mkdir -p deps; cp .env deps/env' } } });
   const app = makeProject(IGNORE);
-  app.write('.env', 'KEY=hush');
-  for (let turn = 0; turn < 2; turn++) {
-    const { stdout, stderr } = await node.cli(
-      ['run', '--include', '.env', 'bot', script({ shell: 'cat deps/env' })],
-      app,
-    );
-    assert.equal(stdout.trim(), 'KEY=hush');
-    assert.match(stderr, /Left out "deps\/env"/);
+  for (const [port, isSetUp] of [
+    [1, true],
+    [1, false],
+    [2, true],
+  ]) {
+    app.write('.env', `KEY=hush\nPORT=${port}`);
+    const { stdout, stderr } = await node.cli(['run', '--include', '.env', 'shell', 'cat deps/env'], app);
+    assert.deepEqual([stdout.trim(), stderr.includes('Setting up')], [app.read('.env'), isSetUp]);
   }
+});
+
+test('what a task left beside a secret is out of reach of tasks without it, and can still be fetched', async () => {
+  const [node] = await plainHop();
+  const app = makeProject(IGNORE);
+  app.write('.env', 'PORT=1\nKEY=open-sesame\n');
+  const run = (command, ...flags) => node.json(['run', 'shell', command, ...flags], app);
+  const [look, secret] = ['cat out/* || true', ['--include', '.env']];
+  const plain = await run('mkdir out; echo plain > out/p');
+  const first = await run('mkdir -p out; grep KEY .env > out/x', ...secret);
+  assert.equal((await run(look)).reply, 'plain\n');
+  assert.equal((await run(look, '--continue', plain.id)).reply, 'plain\n');
+  const moved = await node.cli(['run', 'shell', look, '--continue', first.id], app);
+  assert.doesNotMatch(moved.stdout, /sesame/);
+  assert.match(moved.stderr, /another slot.*"\.env"/);
+
+  const kept = await run(look, '--keep', ...secret);
+  assert.equal(kept.reply, 'KEY=open-sesame\n');
+  assert.match((await run(look, '--continue', kept.id)).error.message, /kept slot.*"\.env".*--include/);
+  await node.cli(['cancel', kept.id]);
+  assert.equal((await node.cli(['fetch', first.id, 'out/x'], app)).code, 0);
+
+  // A follow-up that is given a secret stays where it was, and that slot is then closed to others.
+  assert.equal((await run(`cp .env out; ${look}`, '--continue', plain.id, ...secret)).reply, 'plain\n');
+  assert.equal((await run('ls -A out || true')).reply, '');
 });
 
 test.run();

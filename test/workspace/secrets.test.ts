@@ -109,11 +109,23 @@ test('follow-ups to a result that waits wait too, though they include nothing', 
   await (await run(root, 'echo c > a', after(third, true))).apply();
 });
 
-test('an ignored copy of a credential does not stay in the slot for the next task', async () => {
-  const script = 'mkdir -p local/deep sub; cp .env local/deep/env; cp .env sub/.env; echo b > local/cache; echo b > a';
-  const trip = await ends().run(project(), script, { include: ['.env'] });
-  const left = ['local/deep/env', 'sub/.env', 'local/cache'].filter((path) => existsSync(join(trip.tree, path)));
-  assert.deepEqual(left, ['local/cache']);
+test('a slot names the files whose secrets it has held, to a task that lacks any of them', async () => {
+  const root = project();
+  const { executor, run, start } = ends();
+  const files = { '.env': ENV, 'local/a.p12': '\0one', 'local/.netrc': '', 'local/rows.csv': '1,2\n' };
+  write(root, files);
+  const all = ['.env', 'local'];
+  const { slot } = await run(root, 'true', { include: all });
+  for (const [edits, include, expected] of [
+    [{ '.env': `${ENV.replace('3000', '3001')}API_KEY=one-more-1\n`, 'local/rows.csv': '3,4\n' }, all, []],
+    [{}, ['.env', 'local/*.p12'], ['local/.netrc']],
+    [{ '.env': ENV.replace(TOKEN, random('new')), 'local/a.p12': '\0two' }, all, ['.env', 'local/a.p12']],
+    [{}, [], ['.env', 'local/.netrc', 'local/a.p12']],
+  ]) {
+    write(root, { ...files, ...edits });
+    const { received } = await start(root, { include });
+    assert.deepEqual(executor.withheldFrom(received, slot.state).sort(), expected);
+  }
 });
 
 test('each format of credential gives up its secret', () => {

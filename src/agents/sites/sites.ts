@@ -7,11 +7,12 @@ import type { Facts } from '../../tasks/facts.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { receivedOf } from '../../tasks/received.ts';
 import type { Task } from '../../tasks/task.ts';
+import { named } from '../../workspace/paths.ts';
 import type { Assignee } from '../inheritance.ts';
 import { type ArchiveParts, archiveSite, keptArchive } from './archive-site.ts';
 import { Scratch } from './scratch.ts';
 import type { Site } from './site.ts';
-import type { Slots } from './slots.ts';
+import type { HeldSlot, Slots } from './slots.ts';
 import { type TreeParts, treeSite } from './tree-site.ts';
 
 export interface SitesParts extends ArchiveParts, TreeParts {
@@ -61,13 +62,7 @@ export class Sites {
       .slice(0, 12);
     const family = `${name}-${project}`;
     const wanted = task.progress.started || last.slot?.startsWith(`${family}-`) ? last.slot : undefined;
-    if (wanted && this.parts.slots.isHeld(wanted)) {
-      task.append({ type: 'notice', text: "Waiting for another task to leave this conversation's slot." });
-    }
-    const slot = await this.parts.slots.take(
-      { family, folder: folderOf(task), conversation: task.conversation, wanted },
-      signal,
-    );
+    const slot = await this.#takeSlot(task, family, wanted, signal);
     const site = archive
       ? archiveSite(task, archive, project, slot, this.parts)
       : treeSite(task, project, slot, this.parts);
@@ -93,6 +88,35 @@ export class Sites {
     if (!scratch) return;
     for (const other of this.#conversation(task)) if (other.facts.scratch === scratch || !other.closed) return;
     await rm(join(this.parts.scratch, scratch), { recursive: true, force: true });
+  }
+
+  /** A slot's ignored files may hold any secret that has been there, so a task must have been sent them all. */
+  async #takeSlot(task: Task, family: string, wanted: string | undefined, signal: AbortSignal): Promise<HeldSlot> {
+    const { slots, trees } = this.parts;
+    // One that has started is coming back for its own files.
+    const received = task.spec.tree && !task.progress.started ? receivedOf(task) : undefined;
+    const withheld = (name: string): string[] => (received ? trees.withheldFrom(received, slots.stateOf(name)) : []);
+    const cause = (name: string): string =>
+      `has held secrets from ${named(withheld(name))} that this task was not sent`;
+    const mayUse = (name: string): boolean => withheld(name).length === 0;
+    if (wanted && slots.isHeld(wanted)) {
+      task.append({ type: 'notice', text: "Waiting for another task to leave this conversation's slot." });
+    }
+    const request = {
+      // Else a task with secrets would take the slot that conversations without them return to.
+      family: received && trees.exposureOf(received).length > 0 ? `${family}-secrets` : family,
+      folder: folderOf(task),
+      conversation: task.conversation,
+    };
+    const slot = await slots.take({ ...request, wanted, mayUse }, signal);
+    if (!wanted || mayUse(wanted)) return slot;
+    if (slots.reservedFor(wanted) === task.conversation) {
+      slot.release();
+      const advice = 'Send the same secrets with --include, or `cancel` the task that keeps it.';
+      throw new MeshError('bad_request', `This conversation's kept slot ${cause(wanted)}. ${advice}`);
+    }
+    task.append({ type: 'notice', text: `Going on in another slot, since the last one ${cause(wanted)}.` });
+    return slot;
   }
 
   *#conversation(task: Task): Generator<Task> {

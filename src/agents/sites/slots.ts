@@ -14,6 +14,8 @@ export interface SlotRequest {
   folder: string;
   conversation: string;
   wanted: string | undefined;
+  /** Whether the task may see what earlier tasks left in that slot. */
+  mayUse(name: string): boolean;
 }
 
 export interface HeldSlot {
@@ -52,6 +54,10 @@ export class Slots {
     return join(this.directory, name, 'work', folder);
   }
 
+  stateOf(name: string): string {
+    return join(this.directory, name, 'state');
+  }
+
   /** The conversation that `--keep` holds this slot for. It is a file, so that it outlasts a restart. */
   reservedFor(name: string): string | undefined {
     const file = join(this.directory, name, 'kept');
@@ -65,13 +71,14 @@ export class Slots {
   }
 
   /** Takes the first free slot, or waits for `wanted`, since agents find a conversation by its directory. */
-  async take({ family, folder, conversation, wanted }: SlotRequest, signal: AbortSignal): Promise<HeldSlot> {
+  async take({ family, folder, conversation, wanted, mayUse }: SlotRequest, signal: AbortSignal): Promise<HeldSlot> {
     const isOthers = (slot: string): boolean => (this.reservedFor(slot) ?? conversation) !== conversation;
     let name = wanted ?? `${family}-1`;
     while (wanted && this.#held.has(name)) await once(this.#released, name, { signal });
-    for (let number = 1; this.#held.has(name) || isOthers(name); number++) name = `${family}-${number}`;
+    for (let number = 1; this.#held.has(name) || isOthers(name) || !mayUse(name); number++)
+      name = `${family}-${number}`;
     const base = join(this.directory, name);
-    const [tree, state] = [this.treeOf(name, folder), join(base, 'state')];
+    const [tree, state] = [this.treeOf(name, folder), this.stateOf(name)];
     for (const directory of [tree, state]) mkdirSync(directory, { recursive: true });
     utimesSync(base, new Date(), new Date());
     this.#held.add(name);

@@ -28,8 +28,10 @@ export function treeSite(task: Task, project: string, held: HeldSlot, { trees, p
   const mounts = Object.entries(settings?.mounts ?? {});
   const slot = { tree: held.tree, state: held.state, mounts: mounts.map(([path]) => path) };
   const stamp = join(held.state, 'setup.json');
+  // The setup may copy a file of secrets, or build from it.
+  const secretFiles = trees.exposureOf(received).map(({ content }) => content);
   const recipeOf = async (commit: string): Promise<string> =>
-    JSON.stringify([settings?.setup, await trees.lockfiles(received, commit)]);
+    JSON.stringify([settings?.setup, await trees.lockfiles(received, commit), secretFiles]);
   return {
     key: held.name,
     exclusive: true,
@@ -65,15 +67,11 @@ export function treeSite(task: Task, project: string, held: HeldSlot, { trees, p
     async close(): ReturnType<Site['close']> {
       const ignored: string[] = [];
       const onNotice = (text: string): void => void task.append({ type: 'notice', text });
-      const copies: string[] = [];
-      const onIgnoredCopy = (path: string): void => void copies.push(path);
-      const result =
-        (await trees.collect(received, slot, { onIgnored: (path) => ignored.push(path), onNotice, onIgnoredCopy })) ??
-        undefined;
+      const onIgnored = (path: string): void => void ignored.push(path);
+      const result = (await trees.collect(received, slot, { onIgnored, onNotice })) ?? undefined;
       // The agent may have installed from lockfiles of its own, which the next task need not have.
-      // And the setup may have made a copy of a secret, which is now gone.
-      const last = (result || copies.length > 0) && settings?.setup ? await readJson(stamp, stampSchema) : undefined;
-      if (last && (copies.length > 0 || (result && last.recipe !== (await recipeOf(result.commit)))))
+      const last = result && settings?.setup ? await readJson(stamp, stampSchema) : undefined;
+      if (result && last && last.recipe !== (await recipeOf(result.commit)))
         await replaceFile(stamp, JSON.stringify({ ...last, recipe: '' }));
       return { result, outputs: await writtenSince(held.tree, ignored, task.progress.started?.at ?? Date.now()) };
     },

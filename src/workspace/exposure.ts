@@ -1,0 +1,29 @@
+// Which secrets a task is sent, and which a slot has held. Any ignored file in the slot may hold those, in any form.
+import { createHash } from 'node:crypto';
+import { join } from 'node:path';
+import * as z from 'zod';
+import { parse } from '../base/parse.ts';
+import { replaceFile, textIn } from './disk.ts';
+
+/** For each file that holds secrets: its path as bytes, a digest of its content, and one of each secret. */
+const exposureSchema = z.array(z.object({ path: z.string(), content: z.string(), secrets: z.array(z.string()) }));
+export type Exposure = z.output<typeof exposureSchema>;
+
+const noteIn = (directory: string): string => join(directory, 'exposure');
+
+export const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64url');
+
+/** Synchronous, so that a slot is judged and taken in one turn. */
+export const exposureIn = (directory: string): Exposure =>
+  parse(exposureSchema, JSON.parse(textIn(noteIn(directory)) ?? '[]'));
+
+/** The files in `held` with a secret that is not in `sent`. */
+export function beyond(held: Exposure, sent: Exposure): Exposure {
+  const known = new Set(sent.flatMap(({ secrets }) => secrets));
+  return held.filter(({ secrets }) => !secrets.every((secret) => known.has(secret)));
+}
+
+export async function addExposure(directory: string, added: Exposure): Promise<void> {
+  if (added.length === 0) return;
+  await replaceFile(noteIn(directory), JSON.stringify([...beyond(exposureIn(directory), added), ...added]));
+}
