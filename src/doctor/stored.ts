@@ -7,6 +7,7 @@ import { type Problem, warning } from '../base/health.ts';
 import { loadIdentity } from '../mesh/members/identity.ts';
 import { MIGRATIONS } from '../store/migrations.ts';
 import { readState } from '../store/state-file.ts';
+import { checkLogLength } from '../store/synced-length.ts';
 
 // Where SQLite's file format keeps each of these in its first 100 bytes.
 const HEADER = { magic: 'SQLite format 3\0', pageSize: 16, pages: 28, userVersion: 60, length: 100 };
@@ -39,6 +40,7 @@ export function checkDatabase(home: string): void {
   if (!header.toString().startsWith(HEADER.magic)) throw damaged('is not a database');
   if (header.readUInt32BE(HEADER.userVersion) > MIGRATIONS.length)
     throw new MeshError('damaged_state', `A newer a2a-mesh wrote ${path}. Upgrade this one.`);
+  checkLogLength(path);
   // After a crash, the pages that are missing may be in the log.
   if (!logged && size < header.readUInt16BE(HEADER.pageSize) * header.readUInt32BE(HEADER.pages))
     throw damaged('has been cut short');

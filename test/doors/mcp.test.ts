@@ -275,4 +275,14 @@ test('the official client drives `a2a-mesh mcp` through a delegation that outlas
   );
 });
 
+test('`a2a-mesh mcp` refuses a request whose id would come back rounded, and answers the next', async () => {
+  const [node] = await three();
+  const run = node.launch(['mcp'], { input: null });
+  for (const id of ['9007199254740993', '2']) run.child.stdin.write(`{"jsonrpc":"2.0","id":${id},"method":"ping"}\n`);
+  await until('the second reply', () => run.stdout.includes('"id":2'));
+  assert.match(run.stdout, /"id":null.*id as a string/);
+  run.child.stdin.end();
+  assert.equal((await run.done).code, 0);
+});
+
 test.run();

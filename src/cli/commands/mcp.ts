@@ -1,13 +1,15 @@
-import { addAbortSignal } from 'node:stream';
+import { addAbortSignal, Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
-import { serveStdio } from '@modelcontextprotocol/server/stdio';
+import { StdioServerTransport, serveStdio } from '@modelcontextprotocol/server/stdio';
 import { failureOf, MeshError } from '../../base/errors.ts';
 import { type MeshTools, meshServer, UNFINISHED } from '../../doors/mcp/tools.ts';
 import type { Place } from '../../doors/operator/place.ts';
 import type { RunRequest } from '../../doors/operator/task-routes.ts';
+import { hasInexactId, INEXACT_ID_REPLY } from '../../net/request-id.ts';
 import type { TaskView, TaskWithReply } from '../../tasks/view.ts';
 import { type Client, taskPath } from '../client.ts';
 import { EXIT, exitCodeOf, type Invocation, type PlaceOptions, placeOf } from '../command.ts';
+import { linesOf } from '../lines.ts';
 
 /** The tools for a person's own agent. They act as `run` does, and see only what they started. */
 function operatorTools(client: Client, place: Place): MeshTools {
@@ -50,7 +52,22 @@ function operatorTools(client: Client, place: Place): MeshTools {
   };
 }
 
+/** The SDK would drop such a request without a word. */
+async function* refusingInexactIds(input: Readable): AsyncGenerator<string> {
+  for await (const lines of linesOf(input)) {
+    for (const line of lines) {
+      try {
+        if (hasInexactId(JSON.parse(line))) process.stdout.write(`${JSON.stringify(INEXACT_ID_REPLY)}\n`);
+        else yield `${line}\n`;
+      } catch {
+        // The SDK skips a line that is not JSON too.
+      }
+    }
+  }
+}
+
 export async function mcp({ client, options }: Invocation<PlaceOptions>): Promise<void> {
   const tools = operatorTools(client, placeOf(options));
-  serveStdio(() => meshServer(tools));
+  const input = Readable.from(refusingInexactIds(process.stdin), { objectMode: false });
+  serveStdio(() => meshServer(tools), { transport: new StdioServerTransport(input) });
 }
