@@ -95,6 +95,7 @@ export class PathListing extends Listing {
  */
 export class IndexListing extends Listing {
   size = 0;
+  inode = 0;
   /** The file's ctime, in milliseconds. */
   changed = 0;
   #left = 0;
@@ -122,6 +123,7 @@ export class IndexListing extends Listing {
     this.path = end < 0 ? undefined : this.text.slice(this.offset + this.#nameAt, end);
     if (end < 0) return;
     this.changed = this.#numberAt(this.offset) * 1000 + this.#numberAt(this.offset + 4) / 1e6;
+    this.inode = this.#numberAt(this.offset + 20);
     this.size = this.#numberAt(this.offset + 36);
     const padded = (end - this.offset + 8) & ~7;
     // The padding is all NULs, so this loads its last byte.

@@ -8,6 +8,7 @@ import { type Git, gitFailure, gitMinorVersion, type Input } from './git.ts';
 import { hidesEdit, postdate, unsettledSince } from './index-date.ts';
 import { IndexListing, Spool } from './listing.ts';
 import { isIncompressible } from './local-file.ts';
+import type { Departures } from './moves.ts';
 import { bytesOf, named, onDisk } from './paths.ts';
 import { checkTotals, type Totals } from './quota.ts';
 import type { Store } from './store.ts';
@@ -33,6 +34,8 @@ export interface ScanOptions {
   isSlot: boolean;
   /** Says that a changed file is to stay as the index has it. */
   withholds?: ((path: string, size: number) => Promise<boolean>) | undefined;
+  /** Gives files to add that the walk has passed over, once it is known which have gone. */
+  moved?: (departures: Departures) => AsyncIterable<string>;
 }
 
 export class Scan {
@@ -41,6 +44,7 @@ export class Scan {
   readonly #indexed: IndexListing;
   readonly #gone: Spool;
   readonly #changed: Spool;
+  readonly #departures: Departures = new Map();
   readonly #touched: Touched | undefined;
   readonly #unsettled: number;
   #files = 0;
@@ -69,7 +73,7 @@ export class Scan {
    */
   add(path: string, admit?: (path: string, indexedAt?: number) => boolean, inHistory = false): void {
     const indexed = this.#indexed;
-    for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#gone.add(indexed.path);
+    for (; indexed.path !== undefined && indexed.path < path; indexed.advance()) this.#miss(indexed.path);
     if (admit && !admit(path, indexed.path === path ? indexed.changed : undefined)) return;
     if (indexed.path === path) {
       if (indexed.changed >= this.#unsettled && hidesEdit(this.options.root, path, indexed)) {
@@ -91,7 +95,8 @@ export class Scan {
     const indexed = this.#indexed;
     try {
       await walk();
-      for (; indexed.path !== undefined; indexed.advance()) this.#gone.add(indexed.path);
+      for (; indexed.path !== undefined; indexed.advance()) this.#miss(indexed.path);
+      for await (const path of this.options.moved?.(this.#departures) ?? []) this.#changed.add(path);
     } catch (error) {
       await this.restart();
       throw error;
@@ -110,6 +115,12 @@ export class Scan {
     const { files, bytes, tree } = await summaryOf(new IndexListing(this.index, store.idLength));
     checkTotals({ files, bytes }, limits);
     return { files, bytes, tree: tree ?? (await this.#writeTree()) };
+  }
+
+  /** `path` is the index's current entry. */
+  #miss(path: string): void {
+    this.#gone.add(path);
+    if (this.options.moved) this.#departures.set(this.#indexed.inode, this.#indexed.changed);
   }
 
   async #writeTree(): Promise<string> {

@@ -28,17 +28,17 @@ const MOST_FETCHED = 100_000;
 // A file's time comes from a clock that ticks less often than ours.
 const FILE_CLOCK_LAG_MS = 10;
 
-/** The regular files at or under `path`. No link is followed, and what cannot be looked at is passed over. */
-async function* filesUnder(
+/** The regular files at or under `path`, as bytes. No link is followed, and what cannot be looked at is passed over. */
+export async function* filesUnder(
   root: string,
   path: string,
   enters: (directory: string) => boolean,
 ): AsyncGenerator<[string, Stats]> {
   const pace = pacer();
-  for (const pending = [bytesOf(path)]; pending.length > 0; await pace()) {
+  for (const pending = [path]; pending.length > 0; await pace()) {
     const next = pending.pop() ?? '';
     const stat = statIfReadable(onDisk(root, next));
-    if (stat?.isFile()) yield [textOf(next), stat];
+    if (stat?.isFile()) yield [next, stat];
     if (!stat?.isDirectory() || !enters(textOf(next))) continue;
     for (const name of await namesIn(onDisk(root, next)).catch(() => [])) {
       if (name !== '.git') pending.push(childOf(next, name));
@@ -52,10 +52,10 @@ export async function writtenSince(root: string, ignored: string[], time: number
   for (const top of ignored) {
     const named: TaskOutput[] = [];
     const total = { path: `${top}/`, bytes: 0, files: 0 };
-    for await (const [path, { ctimeMs, size }] of filesUnder(root, top, () => true)) {
+    for await (const [path, { ctimeMs, size }] of filesUnder(root, bytesOf(top), () => true)) {
       if (ctimeMs < time - FILE_CLOCK_LAG_MS) continue;
       total.bytes += size;
-      if (++total.files <= MOST_NAMED_IN_ONE) named.push({ path, bytes: size });
+      if (++total.files <= MOST_NAMED_IN_ONE) named.push({ path: textOf(path), bytes: size });
     }
     outputs.push(...(total.files > MOST_NAMED_IN_ONE ? [total] : named));
   }
@@ -79,7 +79,8 @@ export async function filesMatching(root: string, given: string, notAfter: numbe
   const enters = (directory: string): boolean =>
     !base || isWithin(directory, base) || ['', ...parentsOf(base)].includes(directory);
   const files: SlotFile[] = [];
-  for await (const [path, { size, mtimeMs, ctimeMs, mode }] of filesUnder(root, '', enters)) {
+  for await (const [bytes, { size, mtimeMs, ctimeMs, mode }] of filesUnder(root, '', enters)) {
+    const path = textOf(bytes);
     if (![path, ...parentsOf(path)].some((each) => matches(each)) || ctimeMs > notAfter || !staysInside(path)) continue;
     if (files.push({ path, bytes: size, modified: mtimeMs, executable: (mode & 0o100) !== 0 }) > MOST_FETCHED) {
       throw new MeshError(

@@ -11,6 +11,7 @@ import { hidesEdit, settle, unsettledSince } from './index-date.ts';
 import { IndexListing } from './listing.ts';
 import { observe } from './local-file.ts';
 import { staysInside } from './manifest.ts';
+import { type Departures, movedInto } from './moves.ts';
 import { bytesOf, childOf, folded, isWithin, named, nameOf, onDisk, parentsOf, textOf } from './paths.ts';
 import { together } from './queues.ts';
 import { checkTotals } from './quota.ts';
@@ -104,8 +105,14 @@ export class SlotTree {
       return true;
     };
     return withScratch(slot.state, async (scratch) => {
-      const scan = new Scan({ store, root: slot.tree, index: this.index, scratch, limits, isSlot: true, withholds });
-      const ignored = async (path: string): Promise<void> => onIgnored?.(textOf(path));
+      const root = slot.tree;
+      const passed: string[] = [];
+      const moved = (departures: Departures): AsyncIterable<string> => movedInto(root, passed, departures);
+      const scan = new Scan({ store, root, index: this.index, scratch, limits, isSlot: true, withholds, moved });
+      const ignored = async (path: string): Promise<void> => {
+        passed.push(path);
+        onIgnored?.(textOf(path));
+      };
       const { tree } = await scan.run(() =>
         this.#walk({ file: (path) => scan.add(path), ignored }, { onRemoval: () => scan.restart() }),
       );

@@ -58,6 +58,12 @@ function usersScope(root: string, scratch: string, { learned }: Beside): Promise
 
 /** Undefined if the .git in `directory` is no repository. */
 function nestedScope(root: string, directory: string, listing: string): Promise<Scope | undefined> {
+  // No process can be started there.
+  if (bytesOf(textOf(directory)) !== directory)
+    throw new MeshError(
+      'bad_workspace',
+      `The path of the repository in ${named([directory])} is not UTF-8. Rename it, or ignore that directory.`,
+    );
   return scopeOf(Git.nested(join(root, textOf(directory))), directory, listing).catch((error: unknown) => {
     const reason = messageOf(error);
     if (isLocalTrouble(reason)) throw error;

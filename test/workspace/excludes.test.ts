@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { tempDir, test } from '../support/suite.ts';
-import { COMMIT, contents, ends, failure, INIT, repository, setEnvironment, sh, write } from './trip.ts';
+import { COMMIT, contents, ends, failure, INIT, read, repository, setEnvironment, sh, write } from './trip.ts';
 
 const making = (paths) => paths.map((path) => `mkdir -p "$(dirname "${path}")"; echo x > "${path}"`).join('\n');
 const fillers = (count) => Array.from({ length: count }, (_, at) => `/generated/file-${at}.tmp\n`).join('');
@@ -106,5 +106,28 @@ test('repositories in a plain directory have the personal rules, which count onc
   write(root, { 'b/.git/info/exclude': 'private\n' });
   await assert.rejects(ends().start(root, { explicit: '.' }), failure('too_large', /"a", "b"/));
 });
+
+test('a sent file that is moved to an ignored name comes home, and no other ignored file does', async () => {
+  const root = repository({ '.gitignore': '*.log\nout\n', 'lib/code': '1', same: '2', gone: '3', kept: '4' });
+  write(root, { 'lib/fixture.log': '5', notes: '6', 'nest/own.log': '7' });
+  sh(root, 'git add -f lib; git init -q nest');
+  const agent = `git mv lib src; mv nest nest2; mkdir -p out/in; mv notes out/in; echo more >> out/in/notes
+    cp same out/copy; rm same gone; echo new > out/new; mv kept kept.log; echo 8 > kept`;
+  const trip = await ends().run(root, agent);
+  await trip.apply();
+  const expected = ['.gitignore', 'kept', 'nest2/own.log', 'out/in/notes', 'src/code', 'src/fixture.log'];
+  assert.deepEqual(Object.keys(contents(root)).sort(), expected);
+  assert.equal(read(root, 'out/in/notes'), '6more\n');
+});
+
+test(
+  'a nested repository whose path is not UTF-8 is refused for that reason',
+  async () => {
+    const root = repository({ tracked: '' });
+    sh(root, String.raw`git init -q "$(printf 'caf\351')"`);
+    await assert.rejects(ends().start(root), failure('bad_workspace', /"caf.*not UTF-8/));
+  },
+  { needs: { 'any bytes in names': process.platform === 'linux' } },
+);
 
 test.run();
