@@ -22,15 +22,20 @@ const ESCAPE = /'\\'(')|\\(.)|(["'])\3/g;
 /** `NAME=value`, `"name": "value"`, `'name' => 'value'` and .netrc's `password value`. A value may hold another. */
 const ASSIGNMENT = new RegExp(`${NAMING.source}(?=${VALUE.source})`, 'g');
 const SECRET_NAME = anyOf(
-  /(?:(?<!by|com)pass(?:wo?r?d|phrase)?|pwd|secret)(?:_base)?\d*$/,
+  /(?:(?<!by|com)pass(?:wo?r?d|phrase|code)?|pwd|secret)(?:_base)?\d*$/,
   /(?:api|access|auth|secret|private)[_-]?(?:key|token)(?:_base)?\d*$/,
 );
 /** In data, these name all sorts of things. */
-const SECRET_SETTING = /(?:key|token|auth|salt|credentials?|_pw)(?:_data)?\d*$/i;
+const SECRET_SETTING = /(?:key|token|auth|salt|credentials?|pw|psk|mnemonic)(?:_data)?\d*$/i;
 /** As in `DB_PASSWORD_PROD`, but also in `PASSWORD_HASHER`. */
 const SECRET_WITHIN = /(?:^|[_.-])(?:pass(?:wo?r?d)?|secret|token|(?:api|access|private)[_-]?key|pat)(?:[_.-]|$)/i;
+/** As in `TOKEN_MODEL`: the last word says that the value is something else. */
+const ABOUT_SECRET = anyOf(
+  /[_.-](?:name|type|model|encoding|hasher|algorithm|region|issuer|audience|header|prefix)$/,
+  /[_.-](?:host|endpoint|path|file|dir|ttl|timeout|lifetime|expiry|expiration|expires(?:_in)?)$/,
+);
 /** Settings that name a column, a cookie or a prefix. */
-const LOOKUP_KEY = /(?:cache|sort|partition|primary|foreign|routing|storage|session|project)[_.-]?key$/i;
+const LOOKUP_KEY = /(?:cache|sort|partition|primary|foreign|routing|storage|session|project|header)[_.-]?key$/i;
 const PUBLIC_NAME = anyOf(
   /(?<![a-z])public|publishable|(?:public|site)[_-]?key$/,
   /(?:client|app|application|tenant|project|account|org|organization|subscription)[_-]?id$/,
@@ -39,7 +44,13 @@ const NOT_PUBLIC = /secret|private|pass|pwd|token|no[nt][_-]?public/i;
 /** One word, and so no URL or `id:secret`. Many vendors start a secret key with "sk". */
 const ID = /^(?!sk[_-])[\w.+/-]+=*$/;
 const WORDS = /^[A-Za-z]+(?:[_.:-][A-Za-z]+)*$/;
-const URL_PASSWORD = /:\/\/[^\s:/@]{0,200}:([^\s/@]{1,200})@/g;
+/** People leave `@` and `/` unescaped in it. Digits and a slash are a port and a path. */
+const URL_PASSWORD = /:\/\/[^\s:/@]{0,200}:(?!\d+\/)([^\s/@]{1,200}(?:[/@][^\s/@"',;?]{1,60}){0,3})@/g;
+/** All of a line after `NAME=`, as dotenv and YAML read it. */
+const UNQUOTED = /^(?:export )?([\w.-]{1,100})[ \t]{0,40}[=:][ \t]{0,40}(?:`([^`]{1,200})`|([^\s"'#][^#]{0,199}))/;
+const COMMENT = /^(?:#|;|\/\/ )/;
+/** In a comment, these start a sentence: `key: required for`, and any word after Bearer. */
+const PROSE = /(?<=: )[A-Za-z][a-z]{0,14}(?= \w)|(?<=\bBearer )[a-z]{1,15}(?=\.?(?: |$))/g;
 /** Any other scheme than Bearer is an everyday word, so it needs the header's name. */
 const AUTHORIZATION = /(?:\bBearer|auth[\w-]{0,40}\W{1,40}(?:Basic|Token|Bot|(?:Api-?)?Key)) ([\w.~+/=|:-]{4,200})/gi;
 /** A path, a URL, or a reference to a value that is kept elsewhere. */
@@ -48,6 +59,7 @@ const POINTER =
 const FILE = /^(?:(?:~|\.\.?)\/[\w./-]+|(?:\/[a-z_.-]+){2,}|[\w./-]+\.(?:json|pem|key|crt|p8|p12|txt|ya?ml))$/;
 const STAND_IN = anyOf(
   /^(?:x+|\*+|\.+|true|false|null|none|pass(?:word)?|secret|root|admin|guest|test|postgres|mysql)$/,
+  /^(?:undefined|todo|(?:en|dis)abled|not.?(?:needed|set|used)|(?:access|refresh|auth|id)_?token)$/,
   /(?:change|replace).?(?:me|this)|example|placeholder|x{8}/,
   /^your(?:[\W_]|api|key|pass|secret|token)/,
 );
@@ -65,6 +77,7 @@ const isDistinctive = (value: string): boolean =>
 
 function isSecretSetting(name: string, value: string): boolean {
   if (SECRET_SETTING.test(name)) return !(LOOKUP_KEY.test(name) && WORDS.test(value));
+  if (ABOUT_SECRET.test(name)) return false;
   return SECRET_WITHIN.test(name) && /\d/.test(value) && /[a-z]/i.test(value) && isDistinctive(value);
 }
 
@@ -92,6 +105,14 @@ const assignmentsIn = (line: string): Assignment[] =>
     quote,
   }));
 
+/** A second reading of the line's first value, which an `ASSIGNMENT` ends at a space or a quote. */
+function unquotedIn(line: string): Assignment[] {
+  const [found, name = '', ticked, plain] = UNQUOTED.exec(line) ?? [];
+  const value = ticked ?? plain;
+  if (found === undefined || value === undefined) return [];
+  return [{ name, start: found.slice(0, found.lastIndexOf(value)), value: value.trimEnd(), quote: undefined }];
+}
+
 const isPublic = ({ name, value }: Assignment): boolean =>
   PUBLIC_NAME.test(name) && !NOT_PUBLIC.test(name) && ID.test(value);
 
@@ -102,6 +123,8 @@ function readingsOf({ value, quote }: Assignment): string[] {
   return [...new Set([value, ...others])].filter(({ length }) => length > LONGEST_SWITCH);
 }
 
+const withoutProse = (line: string): string => (COMMENT.test(line) ? line.replace(PROSE, '-') : line);
+
 function randomRuns(line: string, assignments: Assignment[]): string[] {
   const ids = new Set(assignments.filter(isPublic).flatMap(({ value }) => value.match(RUN) ?? []));
   return (line.match(RUN) ?? []).filter((run) => looksRandom(run) && !ids.has(run));
@@ -110,20 +133,22 @@ function randomRuns(line: string, assignments: Assignment[]): string[] {
 function* urlPasswords(line: string): Generator<string> {
   for (const { 0: found, 1: value = '', index } of line.matchAll(URL_PASSWORD)) {
     const end = index + found.length;
-    yield* secretValue(value, line.slice(Math.max(0, Math.min(index, end - SHORTEST_VALUE)), end));
+    const context = line.slice(Math.max(0, Math.min(index, end - SHORTEST_VALUE)), end);
+    const decoded = value.replace(/%([\da-f]{2})/gi, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
+    for (const reading of new Set([value, decoded])) yield* secretValue(reading, context);
   }
 }
 
 /** `text` has one character for each byte. The more that the file looks like a credential, the more of it counts. */
 export function* secretValuesIn(path: string, text: string, isCredential: boolean): Generator<string> {
-  const lines = text.split('\n').map((line) => line.trim());
+  const lines = text.split('\n').map((line) => withoutProse(line.trim()));
   const isOneLine = lines.filter((line) => line).length === 1;
   const isSettings = isCredential || SETTINGS_NAME.test(nameOf(path));
   const isCode = CODE.test(path);
   const isSecret = (each: Assignment): boolean =>
     SECRET_NAME.test(each.name) || (isSettings && !isPublic(each) && isSecretSetting(each.name, each.value));
   for (const line of lines) {
-    const assignments = assignmentsIn(line);
+    const assignments = [...assignmentsIn(line), ...(isSettings ? unquotedIn(line) : [])];
     if (isSettings || (isOneLine && !/[\s,]/.test(line))) yield* randomRuns(line, assignments);
     yield* urlPasswords(line);
     for (const [context, value = ''] of line.matchAll(AUTHORIZATION))
