@@ -10,7 +10,7 @@ import { collectCommits, hasStash, removeAgentObjects } from './agent-commits.ts
 import { writeAgentRepository } from './agent-repository.ts';
 import { changesBetween } from './compare.ts';
 import { forceDirectory, readJson, removeAll, statOf, textIn, unlockWay } from './disk.ts';
-import { addExposure, beyond, type Exposure, exposureIn } from './exposure.ts';
+import { addExposure, beyond, type Exposure, exposureIn, joined, soundExposureIn } from './exposure.ts';
 import { pathsSchema, placeIncluded, removeIncluded, secretsIn, stageIncluded, tracesOf } from './included.ts';
 import { type Loan, loanOf } from './loan.ts';
 import {
@@ -18,6 +18,7 @@ import {
   type Fetch,
   LONGEST_REASON,
   type Manifest,
+  MOST_CARRIED,
   type OriginRequest,
   type Result,
 } from './manifest.ts';
@@ -47,6 +48,12 @@ const STASHED = 'the agent left changes in `git stash`, and your uncommitted wor
 const includedNote = (slot: Slot): string => join(slot.state, 'included');
 /** Names the task that the slot was last made ready for. */
 const taskNote = (slot: Slot): string => join(slot.state, 'task');
+
+/** For work that is made from `manifest` and has `gained` secrets. */
+function carrying(gained: Exposure, manifest: Manifest): Pick<Manifest, 'carried'> {
+  const carried = joined(gained, manifest.carried).slice(0, MOST_CARRIED);
+  return carried.length > 0 ? { carried } : {};
+}
 
 export class ExecutorTrees {
   readonly #stores: Stores;
@@ -89,14 +96,16 @@ export class ExecutorTrees {
     return this.#storeOf(received).objects;
   }
 
-  /** The secrets that the task has been sent. */
+  /** The secrets that the task has been sent, by --include or in the work that it builds on. */
   exposureOf(received: Received): Exposure {
-    return received.manifest.included > 0 ? exposureIn(this.#stagedFor(received)) : [];
+    const { included, carried } = received.manifest;
+    return joined(included > 0 ? exposureIn(this.#stagedFor(received)) : [], carried);
   }
 
-  /** The files whose secrets have been in the slot with this `state`, and were not sent to the task. */
-  withheldFrom(received: Received, state: string): string[] {
-    return [...new Set(beyond(exposureIn(state), this.exposureOf(received)).map(({ path }) => path))];
+  /** The files whose secrets have been in the slot with this `state`, and were not sent to the task, if known. */
+  withheldFrom(received: Received, state: string): string[] | undefined {
+    const held = soundExposureIn(state);
+    return held && [...new Set(beyond(held, this.exposureOf(received)).map(({ path }) => path))];
   }
 
   checkout(received: Received, slot: Slot): Promise<{ cwd: string }> {
@@ -145,7 +154,7 @@ export class ExecutorTrees {
       for (const path of copies) if (await unlockWay(slot.tree, path)) await removeAll(slot.tree, path);
       if (copies.size > 0) onNotice?.(`Left out ${named([...copies])}: the same bytes as a secret sent by --include.`);
       const traces = await tracesOf(store, this.#stagedFor(received), manifest.base);
-      const { paths, sources } = await traces.gainedBy(store.reader, () =>
+      const { paths, sources, exposure } = await traces.gainedBy(store.reader, () =>
         changesBetween(store, manifest.base, commit),
       );
       const finding = `a secret from ${named(sources)}, sent by --include, is in ${named(paths)}`;
@@ -158,7 +167,9 @@ export class ExecutorTrees {
       if (included.length > 0) await removeAgentObjects(slot.tree);
       const reasons = [...(paths.length > 0 ? [finding] : []), ...(hasStash(slot.tree) ? [STASHED] : [])];
       const caution = reasons.join(', and ').slice(0, LONGEST_REASON);
-      return isNews ? { version: 1, commit, ...head, ...(caution && { caution }) } : null;
+      return isNews
+        ? { version: 1, commit, ...head, ...(caution && { caution }), ...carrying(exposure, manifest) }
+        : null;
     });
   }
 
@@ -168,7 +179,13 @@ export class ExecutorTrees {
     return store.use(async () => {
       const included = (await readJson(includedNote(slot), pathsSchema)) ?? [];
       const secrets = await secretsIn(store, this.#stagedFor(received));
-      return work(await loanOf(store, slot, received.manifest, included, secrets, this.options.limits));
+      const { manifest } = received;
+      const loan = await loanOf(store, slot, manifest, included, secrets, this.options.limits);
+      const traces = await tracesOf(store, this.#stagedFor(received), manifest.base);
+      const { exposure } = await traces.gainedBy(store.reader, () =>
+        changesBetween(store, manifest.base, loan.manifest.snapshot),
+      );
+      return work({ ...loan, manifest: { ...loan.manifest, ...carrying(exposure, manifest) } });
     });
   }
 

@@ -1,6 +1,7 @@
 // What the two ends of a task tell each other about its tree. All of it may come from a peer.
 import type { Readable } from 'node:stream';
 import * as z from 'zod';
+import { exposureSchema } from './exposure.ts';
 import { LONGEST_PATH } from './paths.ts';
 
 /** Enough for `git log` and `git blame` to help, without sending years of history. */
@@ -12,6 +13,8 @@ export const MOST_RESUMED = 1000;
 /** Some 30,000 rules. They are stored with each task, and git tries every one on every untracked file. */
 export const LONGEST_EXCLUDES = 1 << 20;
 export const LONGEST_REASON = 500;
+/** One secret closes a slot, so more would only lengthen the task's record. */
+export const MOST_CARRIED = 100;
 
 export const objectId = z.string().regex(/^(?:[0-9a-f]{40}|[0-9a-f]{64})$/, 'not a git object id');
 const line = z
@@ -66,6 +69,8 @@ export const manifestSchema = z.strictObject({
   resumed: z.array(objectId).min(1).max(MOST_RESUMED).optional(),
   /** That of a waiting result which `snapshot` holds. */
   caution: z.string().max(LONGEST_REASON).optional(),
+  /** The secrets of an earlier task's included files that `snapshot` holds. */
+  carried: exposureSchema.max(MOST_CARRIED).optional(),
   /** The repository uses Git LFS, so its commits hold pointers where the disk holds content. */
   lfs: z.boolean().optional(),
   /** Its config names hooks, as git allows from 2.54. */
@@ -99,6 +104,8 @@ export const resultSchema = z.strictObject({
   dropped: z.string().max(LONGEST_REASON).optional(),
   /** Why a person should read it before it is applied, if the executor saw a reason. */
   caution: z.string().max(LONGEST_REASON).optional(),
+  /** For the manifest of a task that builds on it while it waits. */
+  carried: manifestSchema.shape.carried,
 });
 export type Result = z.output<typeof resultSchema>;
 

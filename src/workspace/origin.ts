@@ -85,11 +85,12 @@ export class OriginTrees {
       const resumed = follows && (await commitsToResume(store, follows, { ...facts, staged }));
       const included = selection.paths.length;
       const caution = isWaiting ? (follows.result.caution ?? inheritedCaution(follows.manifest)) : undefined;
+      const carried = isWaiting ? follows.result.carried : undefined;
       const commits = { snapshot, base, staged, resumed };
       const nested = await nestedRulesOf(root, repositories, facts.excludes);
       const manifest = parse(
         manifestSchema,
-        { version: 1, project, name, subdir, caution, included, nested, ...commits, ...totals, ...facts },
+        { version: 1, project, name, subdir, caution, carried, included, nested, ...commits, ...totals, ...facts },
         'bad_workspace',
       );
       await hold(store, task, manifest, selection.paths);
@@ -115,7 +116,8 @@ export class OriginTrees {
 
   /** A snapshot of what an earlier task left. The new task's result carries both tasks' changes. */
   async extend(earlier: Sent, result: Result | undefined, task: string): Promise<Manifest> {
-    const manifest = { ...earlier.manifest, snapshot: result?.commit ?? earlier.manifest.base };
+    const { carried } = result ?? earlier.manifest;
+    const manifest = { ...earlier.manifest, snapshot: result?.commit ?? earlier.manifest.base, carried };
     await this.share({ ...earlier, manifest }, task);
     return manifest;
   }

@@ -2,6 +2,7 @@
 import { type Change, GITLINK } from './changes.ts';
 import { changesBetween } from './compare.ts';
 import { pacer } from './disk.ts';
+import { digestOf, type Exposure } from './exposure.ts';
 import type { ObjectReader } from './object-reader.ts';
 import { inBatches } from './queues.ts';
 import { SHORTEST_VALUE } from './secret-values.ts';
@@ -17,8 +18,8 @@ const roll = (hash: number, byte: number): number => (hash << (32 / SHORTEST_VAL
 const placeOf = (hash: number): number => Math.imul(hash, 0x9e3779b1) >>> (32 - TABLE_BITS);
 
 export class Traces {
-  /** The included file that each mark came from. */
-  readonly #marks = new Map<string, string>();
+  /** The included file that each mark came from, and the whole value. */
+  readonly #marks = new Map<string, { source: string; value: string }>();
   /** By the hash of a mark's last bytes: a bit for each length that such a mark has. */
   #lengths: Uint32Array | undefined;
 
@@ -33,14 +34,14 @@ export class Traces {
     const place = placeOf(Buffer.from(mark, 'latin1').reduce(roll, 0));
     this.#lengths ??= new Uint32Array(1 << TABLE_BITS);
     this.#lengths[place] = (this.#lengths[place] ?? 0) | (1 << (mark.length - 1));
-    this.#marks.set(mark, source);
+    this.#marks.set(mark, { source, value });
   }
 
   /** The changed files that gain a secret, and the included files that those are from. */
   async gainedBy(
     reader: ObjectReader,
     changes: () => Promise<Change[]>,
-  ): Promise<{ paths: string[]; sources: string[] }> {
+  ): Promise<{ paths: string[]; sources: string[]; exposure: Exposure }> {
     const list = this.#marks.size > 0 ? await changes() : [];
     const found = await inBatches(list, BLOBS_AT_ONCE, async ({ path, to }) => ({
       path,
@@ -49,8 +50,12 @@ export class Traces {
     const suspects = found.filter(({ marks }) => marks.length > 0);
     await this.#forgetPublic(new Set(suspects.flatMap(({ marks }) => marks)), new Set(list.map(({ path }) => path)));
     const paths = suspects.filter(({ marks }) => marks.some((mark) => this.#marks.has(mark))).map(({ path }) => path);
-    const sources = suspects.flatMap(({ marks }) => marks.flatMap((mark) => this.#marks.get(mark) ?? []));
-    return { paths: [...new Set(paths)], sources: [...new Set(sources)] };
+    const gained = [...new Set(suspects.flatMap(({ marks }) => marks.flatMap((mark) => this.#marks.get(mark) ?? [])))];
+    return {
+      paths: [...new Set(paths)],
+      sources: [...new Set(gained.map(({ source }) => source))],
+      exposure: gained.map(({ source, value }) => ({ path: source, content: '', secrets: [digestOf(value)] })),
+    };
   }
 
   /** Reads `base` until it has met all of `marks`. The `changed` files go first, as most likely had them before. */

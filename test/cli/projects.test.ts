@@ -244,6 +244,13 @@ test('what a task left beside a secret is out of reach of tasks without it, and 
   // A follow-up that is given a secret stays where it was, and that slot is then closed to others.
   assert.equal((await run(`cp .env out; ${look}`, '--continue', plain.id, ...secret)).reply, 'plain\n');
   assert.equal((await run('ls -A out || true')).reply, '');
+
+  // A slot whose note is damaged may have held anything.
+  writeFileSync(join(first.directory, '../../state/exposure'), '[{"pa');
+  const passing = await node.cli(['run', 'shell', look, '--continue', kept.id, ...secret], app);
+  assert.deepEqual([passing.code, /sesame/.test(passing.stdout)], [0, false]);
+  assert.match(passing.stderr, /another slot.*damaged/);
+  assert.equal((await run(look, ...secret)).reply, '');
 });
 
 test.run();

@@ -128,6 +128,28 @@ test('a slot names the files whose secrets it has held, to a task that lacks any
   }
 });
 
+test('a secret that reaches a follow-up or a subtask in a file closes that slot too', async () => {
+  const root = project();
+  const { origin, executor, run, start } = ends();
+  const after = ({ sent, result }) => ({ follows: { ...sent, result, isApplied: false } });
+  const first = await start(root, { include: ['.env'] });
+  sh(first.tree, 'grep WEBHOOK .env > copy');
+  const lent = await executor.lend(first.received, first.slot, async ({ manifest }) => ({ ...manifest, included: 0 }));
+  await first.finish();
+  const extended = await origin.extend(first.sent, first.result, 'next');
+  const second = await run(root, 'echo b > a', after(first));
+  const third = await run(root, 'true', after(second));
+  const [plain, same] = [await start(root), await start(root, { include: ['.env'] })];
+  for (const { slot } of [second, third]) {
+    const carriers = [lent, { ...extended, included: 0 }].map((manifest) => ({ ...plain.received, manifest }));
+    const withheld = [plain.received, same.received, ...carriers];
+    assert.deepEqual(
+      withheld.map((received) => executor.withheldFrom(received, slot.state)),
+      [['.env'], [], [], []],
+    );
+  }
+});
+
 test('each format of credential gives up its secret', () => {
   for (const [path, text, isCredential] of [
     ['.netrc', 'machine host login ada password open-sesame', true],
@@ -146,12 +168,21 @@ test('each format of credential gives up its secret', () => {
 
 test('an empty setting, a path, a column or a placeholder is no secret', () => {
   for (const line of [
-    ...['DB=postgres://postgres:postgres@db', 'DB=mysql://ada:${PW}@db', 'AUTH_HEADER="Bearer ${TOKEN}"'],
+    ...[
+      'DB=postgres://postgres:postgres@db',
+      'DB=mysql://ada:${PW}@db',
+      'URL=http://localhost:4873/@scope/name',
+      'AUTH_HEADER="Bearer ${TOKEN}"',
+    ],
     ...['DATABASE_URL=', 'API_KEY=', 'PASSWORD=', 'OPTIONAL_FLAG', 'SORT_KEY=created_at', 'PROXY_BYPASS=localhost'],
     ...['SSL_KEY=certs/server.key', 'SSH_KEY=~/.ssh/id_ed25519', 'DB_PASSWORD=/run/secrets/db_password'],
     ...['GOOGLE_APPLICATION_CREDENTIALS=service-account.json', 'API_KEY=sk-xxxxxxxxxxxx', 'API_KEY=replace_me'],
     ...['API_KEY=<your key>', 'API_KEY=your_api_key', 'SECRET={{vault.secret}}', 'SECRET=%APP_SECRET%'],
     ...['PASSWORD_HASHER=argon2', 'TOKEN_TTL=86400000', 'SECRET_NAME=app-database'],
+    ...['TOKEN_MODEL=gpt-4o-mini', 'SECRET_MANAGER_REGION=us-east-1', 'TOKEN_ENDPOINT=/oauth2/token'],
+    ...['PASSWORD_HASHER=argon2id', 'ACCESS_TOKEN_EXPIRES_IN=15minutes', 'HEADER_KEY=Authorization'],
+    ...['TOKEN_KEY=access_token', 'AUTH=disabled', 'API_KEY=undefined', 'API_KEY=not-needed', 'API_KEY= # from Ada'],
+    ...['# Bearer authentication is used', '# Send a Bearer token', '# API key: required for production'],
   ]) {
     assert.deepEqual(valuesIn(line), [], line);
   }
@@ -173,6 +204,23 @@ for (const [kind, cases] of Object.entries({
     ['DB=postgres://ada:sunshine@db/app', '://ada:sunshine@'],
     ['DB=postgres://ada:x9z@db/app', '://ada:x9z@'],
     ['CACHE=redis://:pw@cache', 's://:pw@'],
+  ],
+  'a password in a URL counts whole, as it is written and as it is read': [
+    ['DB=postgres://ada:p@ssW0rd!@db/app', 'p@ssW0rd!'],
+    ['DB=postgres://ada:ab/cd+Ef12@db/app', 'ab/cd+Ef12'],
+    ['DB=postgres://ada:p%40ssW0rd@db/app', 'p%40ssW0rd', 'p@ssW0rd'],
+  ],
+  'a password without quotes counts as dotenv or a shell reads it': [
+    ['export MAIL_PASSWORD=abcd efgh ijkl mnop # ours', 'abcd efgh ijkl mnop'],
+    ["PASSWORD=it's-sesame", "it's-sesame"],
+    ['PASSWORD=open-sesame#ours', 'open-sesame', 'open-sesame#ours'],
+    ['PASSWORD=`open sesame`', 'open sesame'],
+  ],
+  'a secret counts in a comment, and under a rarer name': [
+    ['# PASSWORD=open-sesame was the old one', 'open-sesame'],
+    ['# password: open-sesame', 'open-sesame'],
+    ['# password: Summer2024 until May', 'Summer2024'],
+    ...['DBPW', 'WIFI_PSK', 'PASSCODE', 'MNEMONIC'].map((name) => [`${name}=open-sesame`, 'open-sesame']),
   ],
   'a UUID counts under any name': [[`HEROKU=${UUID}`, UUID]],
   'the credentials of an Authorization header count': [
@@ -213,7 +261,7 @@ test('the search takes no longer for many secrets, or for text that is built to 
   const root = project();
   const many = Array.from({ length: 12_000 }, (_, at) => `KEY${at}=${random(at).slice(0, 24)}-same-end\n`).join('');
   const slow = ['a', 'a:', '://a:', 'key="', 'key= ', 'a1', 'key=a/', 'key=key='];
-  slow.push('key="\\', 'auth ', 'Bearer ', 'abcdef12-', 'public=a1b2c3d4e5f6a7b8 ');
+  slow.push('key="\\', 'auth ', 'Bearer ', '://a:a@', '# a: Bearer a', 'abcdef12-', 'public=a1b2c3d4e5f6a7b8 ');
   write(root, { '.env': many, ...Object.fromEntries(slow.map((unit, at) => [`local/${at}.env`, unit.repeat(1e5)])) });
   const trip = await ends().start(root, { include: ['.env', 'local'] });
   write(trip.tree, { large: `${'filler-same-end\n'.repeat(500_000)}${many.slice(-40)}` });

@@ -95,10 +95,9 @@ export class Sites {
     const { slots, trees } = this.parts;
     // One that has started is coming back for its own files.
     const received = task.spec.tree && !task.progress.started ? receivedOf(task) : undefined;
-    const withheld = (name: string): string[] => (received ? trees.withheldFrom(received, slots.stateOf(name)) : []);
-    const cause = (name: string): string =>
-      `has held secrets from ${named(withheld(name))} that this task was not sent`;
-    const mayUse = (name: string): boolean => withheld(name).length === 0;
+    const withheld = (name: string): string[] | undefined =>
+      received ? trees.withheldFrom(received, slots.stateOf(name)) : [];
+    const mayUse = (name: string): boolean => withheld(name)?.length === 0;
     if (wanted && slots.isHeld(wanted)) {
       task.append({ type: 'notice', text: "Waiting for another task to leave this conversation's slot." });
     }
@@ -110,12 +109,16 @@ export class Sites {
     };
     const slot = await slots.take({ ...request, wanted, mayUse }, signal);
     if (!wanted || mayUse(wanted)) return slot;
+    const files = withheld(wanted);
+    const cause = files
+      ? `has held secrets from ${named(files)} that this task was not sent`
+      : 'has a damaged record of the secrets that it has held';
     if (slots.reservedFor(wanted) === task.conversation) {
       slot.release();
-      const advice = 'Send the same secrets with --include, or `cancel` the task that keeps it.';
-      throw new MeshError('bad_request', `This conversation's kept slot ${cause(wanted)}. ${advice}`);
+      const advice = `${files ? 'Send the same secrets with --include, or ' : ''}\`cancel\` the task that keeps it.`;
+      throw new MeshError('bad_request', `This conversation's kept slot ${cause}. ${advice}`);
     }
-    task.append({ type: 'notice', text: `Going on in another slot, since the last one ${cause(wanted)}.` });
+    task.append({ type: 'notice', text: `Going on in another slot, since the last one ${cause}.` });
     return slot;
   }
 
