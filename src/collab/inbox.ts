@@ -133,6 +133,11 @@ export class Inbox {
 
   #accept({ id, agent, author, client, text }: Letter, node: string): void {
     if (this.database.get('SELECT 1 FROM messages WHERE id = ?', id)) return;
+    if (!this.service.offers().some((offer) => offer.local && offer.inbox && offer.agent === agent))
+      throw new MeshError(
+        'bad_request',
+        `${agent} has no inbox now. Give it \`heartbeat: true\` in its node's config.`,
+      );
     if (this.countUnread(agent) >= MOST_WAITING) {
       throw new MeshError(
         'queue_full',
@@ -143,7 +148,7 @@ export class Inbox {
     this.database.write('INSERT INTO messages VALUES (?, ?, ?, ?, NULL)', id, agent, sender, JSON.stringify(text));
   }
 
-  /** In order. What a full inbox refuses stays here for the next time, and does not hold up other agents' messages. */
+  /** In order. What is refused stays here for the next time, and does not hold up other agents' messages. */
   async #flush(key: string): Promise<void> {
     if (this.#sending.has(key)) return;
     this.#sending.add(key);

@@ -221,4 +221,12 @@ test(
   { needs: { 'mount namespaces': succeeds(...OWN_MOUNTS, 'true') } },
 );
 
+test('a message for an agent with no inbox is refused, so that its sender keeps it', async () => {
+  const { mock, node } = await world();
+  for (const agent of ['say', 'nobody']) {
+    const letter = { id: randomUUID(), agent, author: null, text: 'hello' };
+    await assert.rejects(mock.mesh.request(node.key, 'inbox.deliver', letter), { message: /has no inbox/ });
+  }
+});
+
 test.run();
