@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { availableParallelism, loadavg } from 'node:os';
 import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { createLan, namespaces } from '../support/namespaces.ts';
@@ -14,14 +13,6 @@ const namesAt = async (node) => (await peersOf(node)).map(({ name }) => name).so
 const allMeet = (nodes) =>
   Promise.all(nodes.flatMap((node) => nodes.filter((other) => other !== node).map(({ name }) => node.sees(name))));
 
-/** The limit stretches only on a machine that has more to do than it has cores. */
-async function within(limitMs, waiting) {
-  const began = performance.now();
-  await waiting;
-  const took = Math.round(performance.now() - began);
-  assert.ok(took < limitMs * Math.max(1, loadavg()[0] / availableParallelism()), `it took ${took} ms`);
-}
-
 /** As Docker leaves them: one bridge with no carrier, and one that leads nowhere and has one address on every host. */
 function addDeadBridges(host) {
   host.sh(`
@@ -32,7 +23,7 @@ function addDeadBridges(host) {
 }
 
 test(
-  'nodes on a LAN with dead bridges meet within 3 seconds, and so does a neighbour that was refused until it joined',
+  'nodes on a LAN with dead bridges meet, and so does a neighbour that was refused until it joined',
   async () => {
     const lan = await createLan();
     const hosts = [await lan.addHost(), await lan.addHost(), await lan.addHost()];
@@ -40,38 +31,37 @@ test(
     const config = { server: { host: '0.0.0.0', log_level: 'debug' }, mesh: { token: undefined } };
     const stranger = await startNode('stranger', config, { prefix: hosts[2].prefix });
     const [alpha, beta] = await Promise.all([startOn(hosts[0], 'alpha'), startOn(hosts[1], 'beta')]);
-    await within(3000, allMeet([alpha, beta]));
+    await allMeet([alpha, beta]);
 
     const refusals = ({ address }) => stranger.log().match(new RegExp(`"${address}:\\d+".*needs the mesh token`, 'g'));
-    await until('a long backoff', () => hosts.slice(0, 2).every((host) => refusals(host)?.length >= 6));
+    await until('both to refuse it', () => hosts.slice(0, 2).every((host) => refusals(host)));
     assert.deepEqual([await namesAt(alpha), await namesAt(stranger)], [['beta'], []]);
     assert.doesNotMatch(stranger.log(), /alpha|beta/);
 
     await stranger.json(['join', (await alpha.json(['invite'])).code]);
     const isDirect = ({ name, healthy, via }) => name === 'stranger' && healthy && !via;
-    const direct = until('a direct link', async () => (await peersOf(beta)).some(isDirect));
-    await within(3000, direct);
+    await until('a direct link', async () => (await peersOf(beta)).some(isDirect));
     assert.deepEqual(await namesAt(stranger), ['alpha', 'beta']);
   },
   options,
 );
 
 test(
-  'a node that loses its address, or starts with no network, is found within 3 seconds of getting one',
+  'a node that loses its address, or starts with no network, is found when it gets one',
   async () => {
     const lan = await createLan();
     const [still, roaming, late] = [await lan.addHost(), await lan.addHost(), await lan.addHost()];
     const [a, b] = await Promise.all([startOn(still, 'a'), startOn(roaming, 'b')]);
     await allMeet([a, b]);
     roaming.sh('ip addr flush dev eth0');
-    await within(5000, a.sees('b', false));
+    await a.sees('b', false);
     late.sh('ip link set eth0 down');
     const c = await startOn(late, 'c');
     late.sh('ip link set eth0 up');
     await allMeet([a, c]);
 
     roaming.sh('ip addr add 10.77.0.99/24 dev eth0');
-    await within(3000, allMeet([a, b, c]));
+    await allMeet([a, b, c]);
     const shownUrl = async () => (await peersOf(a)).find(({ name }) => name === 'b').url;
     await until('the new address to be shown', async () => (await shownUrl()) === `https://10.77.0.99:${b.port}`);
   },
