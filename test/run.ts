@@ -5,6 +5,7 @@ import { mkdtempSync, readdirSync, realpathSync, rmSync, statSync } from 'node:f
 import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
+import { loadIdentity } from '../src/mesh/members/identity.ts';
 import { processesIn } from './support/processes.ts';
 
 const FILE_TIMEOUT_MS = 900_000;
@@ -46,12 +47,17 @@ function clearUpAfter(group) {
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(130));
 process.on('exit', () => [...running.keys()].forEach(clearUpAfter));
 
+// See support/head-start.ts.
+const SPARE_KEYS = mkdtempSync(join(tmpdir(), 'mesh-keys-'));
+process.on('exit', () => rmSync(SPARE_KEYS, { recursive: true }));
+for (let count = 0; count < 32; count++) await loadIdentity(mkdtempSync(join(SPARE_KEYS, 'home-')));
+
 async function runFile(file) {
   const began = Date.now();
   const directory = realpathSync(mkdtempSync(join(tmpdir(), 'mesh-')));
   const child = spawn(process.execPath, ['--import', 'tsx', file], {
     stdio: ['ignore', 'pipe', 'pipe'],
-    env: { ...process.env, NO_COLOR: '1', TEST_DIRECTORY: directory },
+    env: { ...process.env, NO_COLOR: '1', TEST_DIRECTORY: directory, SPARE_KEYS },
     detached: true,
     timeout: FILE_TIMEOUT_MS,
     killSignal: 'SIGKILL',

@@ -1,5 +1,5 @@
-// A fifth of a node's start goes on scrypt. Tests start hundreds and spare them that; simulations and benchmarks do not.
-import { mkdtempSync, rmSync } from 'node:fs';
+// Tests start hundreds of nodes, and spare them the slow parts of a first start. Simulations and benchmarks do not.
+import { copyFileSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -18,3 +18,12 @@ if (isTest) {
 export const headStart = isTest
   ? { flags: ['--require', REMEMBERED_SCRYPT], env: { SCRYPT_RESULTS: process.env.SCRYPT_RESULTS } }
   : { flags: [], env: {} };
+
+const { SPARE_KEYS } = process.env;
+const spares = SPARE_KEYS ? readdirSync(SPARE_KEYS).map((name) => join(SPARE_KEYS, name)) : [];
+
+/** Gives a new home keys that run.ts has made, each pair once in a file. After the last, nodes make their own. */
+export function lendKeys(home) {
+  const spare = existsSync(join(home, 'identity.pem')) ? undefined : spares.pop();
+  for (const name of spare ? readdirSync(spare) : []) copyFileSync(join(spare, name), join(home, name));
+}

@@ -9,7 +9,7 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { Client } from '../../src/cli/client.ts';
 import { findHome } from '../../src/config/home.ts';
-import { headStart } from './head-start.ts';
+import { headStart, lendKeys } from './head-start.ts';
 import { reservePort } from './ports.ts';
 import { processesIn } from './processes.ts';
 import { defer, tempDir, until } from './suite.ts';
@@ -81,6 +81,7 @@ export class TestNode {
   /** Starts it, or starts it again on the same port. */
   async start() {
     if (this.config.server.port === 0) this.configure({ server: { port: await reservePort() } });
+    lendKeys(this.home);
     const [command, ...args] = [...this.prefix, process.execPath, ...headStart.flags, PROGRAM, 'up', '--json'];
     const env = { ...this.env, ...headStart.env };
     const child = spawn(command, args, { env, cwd: this.userHome, stdio: ['ignore', 'pipe', 'pipe'] });
