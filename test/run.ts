@@ -6,6 +6,8 @@ import { availableParallelism, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { loadIdentity } from '../src/mesh/members/identity.ts';
+import { compile } from './support/compile.ts';
+import { BRIEF_LIFE } from './support/head-start.ts';
 import { processesIn } from './support/processes.ts';
 
 const FILE_TIMEOUT_MS = 900_000;
@@ -47,15 +49,16 @@ function clearUpAfter(group) {
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => process.exit(130));
 process.on('exit', () => [...running.keys()].forEach(clearUpAfter));
 
+const [BUILT, SPARE_KEYS] = ['built', 'keys'].map((name) => mkdtempSync(join(tmpdir(), `mesh-${name}-`)));
+process.on('exit', () => [BUILT, SPARE_KEYS].map((directory) => rmSync(directory, { recursive: true })));
+const builtFrom = await compile(files, BUILT);
 // See support/head-start.ts.
-const SPARE_KEYS = mkdtempSync(join(tmpdir(), 'mesh-keys-'));
-process.on('exit', () => rmSync(SPARE_KEYS, { recursive: true }));
 for (let count = 0; count < 32; count++) await loadIdentity(mkdtempSync(join(SPARE_KEYS, 'home-')));
 
 async function runFile(file) {
   const began = Date.now();
   const directory = realpathSync(mkdtempSync(join(tmpdir(), 'mesh-')));
-  const child = spawn(process.execPath, ['--import', 'tsx', file], {
+  const child = spawn(process.execPath, [...BRIEF_LIFE, '--enable-source-maps', builtFrom(file)], {
     stdio: ['ignore', 'pipe', 'pipe'],
     env: { ...process.env, NO_COLOR: '1', TEST_DIRECTORY: directory, SPARE_KEYS },
     detached: true,

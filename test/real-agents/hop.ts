@@ -9,11 +9,19 @@ import { test, until } from '../support/suite.ts';
 
 export const INSTALLED = REAL_AGENTS.filter((name) => Object.values(needsOf(name)).every(Boolean));
 
+// Gemini and Qwen parse commands with WebAssembly, which V8 would spend longer optimising than the tests run.
+const NODE_OPTIONS =
+  "--import=data:text/javascript,import{setFlagsFromString}from'v8';setFlagsFromString('--liftoff-only')";
+
 /** Node b has the agents in `remote`, and node a those in `local`. `config` is b's. */
 export async function startNodes(remote, local = [], config = {}) {
   const model = await startMockModel();
   const start = (node, names) => {
-    node.configure({ agents: Object.fromEntries(names.map((name) => [name, realAgent(name, model, node.userHome)])) });
+    for (const name of names) {
+      const agent = realAgent(name, model, node.userHome);
+      if (name === 'gemini' || name === 'qwen') Object.assign(agent.env, { NODE_OPTIONS });
+      node.configure({ agents: { [name]: agent } });
+    }
     return node.start();
   };
   const b = await start(new TestNode('b', config), remote);

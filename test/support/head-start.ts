@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const isTest = process.argv[1].endsWith('.test.ts');
+const isTest = /\.test\.(ts|mjs)$/.test(process.argv[1]);
 const REMEMBERED_SCRYPT = fileURLToPath(new URL('remembered-scrypt.cjs', import.meta.url));
 
 if (isTest) {
@@ -14,9 +14,15 @@ if (isTest) {
   createRequire(import.meta.url)(REMEMBERED_SCRYPT);
 }
 
+/** For a process that lives for seconds on a busy machine: V8 optimises only what is very hot, and on no other thread. */
+export const BRIEF_LIFE = ['--interrupt-budget=1000000', '--single-threaded'];
+
 /** What to add to Node's own arguments, and to the environment, for a node. */
 export const headStart = isTest
-  ? { flags: ['--require', REMEMBERED_SCRYPT], env: { SCRYPT_RESULTS: process.env.SCRYPT_RESULTS } }
+  ? {
+      flags: [...BRIEF_LIFE, '--min-semi-space-size=16', '--require', REMEMBERED_SCRYPT],
+      env: { SCRYPT_RESULTS: process.env.SCRYPT_RESULTS },
+    }
   : { flags: [], env: {} };
 
 const { SPARE_KEYS } = process.env;

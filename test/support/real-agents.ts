@@ -110,7 +110,9 @@ export function rerunWithOnlyLoopback() {
   const unshare = ['--net', ...(uid === 0 ? withLoopback : ['--map-root-user', ...withLoopback, ...asSelf])];
   if (!succeeds('unshare', ...unshare, 'true')) return;
   // The user's own keys and proxies stay behind.
-  const kept = Object.entries(process.env).filter(([key]) => /^(PATH|HOME|TMPDIR|LANG|CI|ONLY|NO_COLOR)$/.test(key));
+  const kept = Object.entries(process.env).filter(([key]) =>
+    /^(PATH|HOME|TMPDIR|LANG|CI|ONLY|NO_COLOR|SPARE_KEYS)$/.test(key),
+  );
   const env = { ...Object.fromEntries(kept), IN_NETWORK_NAMESPACE: '1' };
   const command = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];
   process.exit(spawnSync('unshare', [...unshare, ...command], { stdio: 'inherit', env }).status ?? 1);

@@ -47,10 +47,11 @@ async function countingProxy(port) {
   return Object.assign(proxy, { port: server.address().port });
 }
 
-test('after a one-line edit in a dirty tree of 20,000 files, a whole task between two nodes takes under 16 KiB', async () => {
+test('after a one-line edit in a dirty tree of 4,000 files, a whole task between two nodes takes under 16 KiB', async () => {
   const cwd = tempDir();
   const file = (at) => `blob\nmark :${at + 1}\ndata <<END\n${lines(5, { 0: at })}END\n`;
-  const numbers = Array.from({ length: 20_000 }, (_, at) => at);
+  // The top, the edited and the dirty directories are as large as in a tree of 20,000 files. The rest have one file.
+  const numbers = Array.from({ length: 20_000 }, (_, at) => at).filter((at) => at < 100 || at % 100 < 20);
   const commit = `commit refs/heads/main\ncommitter a <a@a> 0 +0000\ndata 0\n${numbers.map((at) => `M 644 :${at + 1} d${at % 100}/f${at}\n`).join('')}`;
   sh(cwd, INIT);
   execFileSync('git', ['fast-import', '--quiet'], { cwd, input: numbers.map(file).join('') + commit });
@@ -60,7 +61,7 @@ test('after a one-line edit in a dirty tree of 20,000 files, a whole task betwee
   const origin = await startNode('a', { mesh: { seeds: [`127.0.0.1:${wire.port}`] } });
   await origin.sees('b');
   await origin.json(['run', 'bot', 'hello'], { cwd });
-  assert.ok(wire.bytes > 500_000, `the tree went round the proxy: ${wire.bytes} bytes`);
+  assert.ok(wire.bytes > 150_000, `the tree went round the proxy: ${wire.bytes} bytes`);
 
   appendFileSync(join(cwd, 'd0/f0'), 'user\n');
   wire.bytes = 0;
