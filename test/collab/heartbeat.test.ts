@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { nextDue } from '../../src/collab/schedule.ts';
-import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
+import { script, scripted, startMesh, startNode, TestNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
 import { test, until } from '../support/suite.ts';
 
@@ -30,7 +30,7 @@ test('a message outlasts both nodes being down, comes once, and is set apart wit
   assert.doesNotMatch(reply, /quiet|secret in|some\/path/);
 
   await b.kill().then(() => b.start());
-  await a.cli(['tell', 'bot', 'second']);
+  await a.api('/api/messages', { address: 'bot', text: 'second' });
   const [, , next, ...more] = await endedTasks(b, 3);
   assert.deepEqual([next.reply.match(/^(first|second)$/gm), more], [['second'], []]);
 });
@@ -73,15 +73,15 @@ test('two agents that always answer each other stop at the cap, say so, and stay
     agents: { [name]: beating(true, ['', [{ tool: 'tell', agent: other, text: 'thanks' }]]) },
   });
   const [a, b] = await startMesh({ a: answering('ping', 'pong'), b: answering('pong', 'ping') });
-  await a.cli(['tell', 'ping', 'go']);
-  for (let round = 0; round < 2; round++) {
+  await a.api('/api/messages', { address: 'ping', text: 'go' });
+  for (const restart of [false, true]) {
+    if (restart) await a.kill().then(() => a.start());
     await until('the cap', async () =>
       (await a.api('/api/status')).problems.some(({ message }) => /heartbeat\.max_turns/.test(message)),
     );
     await endedTasks(b, 3);
     assert.deepEqual([(await tasksOf(a)).length, (await tasksOf(b)).length], [3, 3]);
     assert.match((await a.cli(['heartbeat'])).stdout, /1 unread message.*3 of 3 turns.*cap is reached/s);
-    await a.kill().then(() => a.start());
   }
 });
 
@@ -106,7 +106,7 @@ test('a standing instruction runs on a copy, its edits carry over and wait for a
 test('the end of what a beat delegated wakes it, and failed turns, subtasks and tokens all count', async () => {
   const app = makeProject({ file: '' });
   const used = (tokens) => ({ update: { sessionUpdate: 'usage_update', used: tokens, size: 1000 } });
-  const node = await startNode('a', { heartbeat: { ...heartbeat, max_tokens: 100 } });
+  const node = new TestNode('a', { heartbeat: { ...heartbeat, max_tokens: 100 } });
   const go = node.signal('go');
   const job = {
     tool: 'delegate',
@@ -118,10 +118,9 @@ test('the end of what a beat delegated wakes it, and failed turns, subtasks and 
     ['finished subtasks', [{ tool: 'wait' }, used(40), { crash: 'oh' }]],
     ['', [job]],
   );
-  await node.kill('SIGTERM');
   node.configure({ agents: { bot, helper: scripted() } });
   await node.start();
-  await node.cli(['tell', 'bot', 'start']);
+  await node.api('/api/messages', { address: 'bot', text: 'start' });
   await endedTasks(node, 1);
   go.raise();
   await endedTasks(node, 3);

@@ -10,11 +10,28 @@ import { perFile, tempDir, test, until } from '../support/suite.ts';
 
 const shell = { permissions: 'auto', max_permissions: 'auto', allow: ['*'] };
 const playing = (...scripts) => scripted({ env: { SCRIPTS: JSON.stringify(scripts) } }, '--load');
+// These two play the parts that the shipped pipelines give them.
+const claude = playing(
+  ['reviewer says[^]*it says draft', [{ shell: 'echo final > work' }, { whoami: true }]],
+  ['build it', [{ write: 'work', text: 'draft' }]],
+  [
+    'win it',
+    [
+      { write: 'work', text: 'wrong' },
+      { write: 'loser', text: '' },
+    ],
+  ],
+);
+const codex = playing(
+  ['build it', [{ say: 'it says ' }, { shell: 'cat work' }]],
+  ['win it', [{ write: 'work', text: 'right' }]],
+);
+const shellWith = (RESULT) => ({ ...shell, env: { RESULT } });
 const three = perFile(() =>
   startMesh({
-    a: { agents: { shell }, limits: { subtasks: 5 }, projects: { app: { include: ['a.env'] } } },
-    b: { agents: { shell, bot: scripted() } },
-    c: { agents: { shell } },
+    a: { agents: { shell: shellWith('0') }, limits: { subtasks: 5 }, projects: { app: { include: ['a.env'] } } },
+    b: { agents: { shell: shellWith('1'), bot: scripted(), claude } },
+    c: { agents: { shell: shellWith('0'), codex } },
   }),
 );
 
@@ -26,34 +43,16 @@ function fileOf(plan) {
 
 const SHIPPED = {
   async 'implement-review-fix.yaml'(run) {
-    const claude = playing(
-      ['reviewer says[^]*it says draft', [{ shell: 'echo final > work' }, { whoami: true }]],
-      ['', [{ write: 'work', text: 'draft' }]],
-    );
-    const codex = playing(['build it', [{ say: 'it says ' }, { shell: 'cat work' }]]);
-    const { task, app } = await run({ a: {}, b: { agents: { claude } }, c: { agents: { codex } } }, 'task=build it');
+    const { task, app } = await run('task=build it');
     assert.match(task.reply, /## review \(codex@c, completed\)\nit says draft.*"history":\["build it","A reviewer/s);
     assert.equal(app.read('work'), 'final\n');
   },
   async 'race.yaml'(run) {
-    const claude = playing([
-      '',
-      [
-        { write: 'work', text: 'wrong' },
-        { write: 'loser', text: '' },
-      ],
-    ]);
-    const codex = playing(['', [{ write: 'work', text: 'right' }]]);
-    const { task, app } = await run(
-      { a: { agents: { shell } }, b: { agents: { claude } }, c: { agents: { codex } } },
-      'task=go',
-      'check=grep right work',
-    );
+    const { task, app } = await run('task=win it', 'check=grep right work');
     assert.deepEqual([task.state, app.read('work'), app.read('loser')], ['completed', 'right', undefined]);
   },
   async 'test-everywhere.yaml'(run) {
-    const on = (RESULT) => ({ agents: { shell: { ...shell, env: { RESULT } } } });
-    const { task } = await run({ a: on('0'), b: on('1'), c: on('0') }, 'command=cat file; test "$RESULT" = 0');
+    const { task } = await run('command=cat file; test "$RESULT" = 0');
     assert.deepEqual([...task.reply.matchAll(/\((.*)\)\nmine/g)].map(([, outcome]) => outcome).sort(), [
       'shell@a, completed',
       'shell@b, failed',
@@ -65,8 +64,8 @@ const SHIPPED = {
 
 for (const name of readdirSync('mesh-config/pipelines')) {
   test(`${name} runs across three nodes`, () =>
-    SHIPPED[name](async (configs, ...variables) => {
-      const [node] = await startMesh(configs);
+    SHIPPED[name](async (...variables) => {
+      const [node] = await three();
       const app = makeProject({ file: 'mine' });
       const args = [
         'pipeline',
@@ -122,7 +121,7 @@ test('parallel steps that change the same line fail the pipeline, and both edits
   );
   assert.deepEqual([task.error.code, app.read('file')], ['conflict', '0\n']);
   assert.match((await node.cli(['diff', task.id])).stdout, /^\+b$/m);
-  await node.cli(['apply', task.id]);
+  await node.api(`/api/tasks/${task.id}/apply`, {});
   await node.cli(['apply', /apply (\w+)/.exec(task.error.message)[1], '--markers']);
   assert.match(app.read('file'), /^<{7}.*\nb\n.*\nc\n>{7}/s);
 });
@@ -224,7 +223,7 @@ test("a step's approval is asked of the pipeline's person, and a cancel reaches 
       { agent: 'bot', prompt: 'never' },
     ],
   };
-  const { id } = await node.json(['pipeline', 'run', fileOf(plan), '--detach']);
+  const { id } = await node.api('/api/pipelines', { text: JSON.stringify(plan) });
   const approvals = (detail) =>
     until(detail, async () =>
       [await node.api('/api/approvals')].find((open) => open[0]?.detail === detail && open[0].task_id === id),

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { chromium } from 'playwright-core';
 import { findProgram } from '../../src/config/program.ts';
-import { defer } from '../support/suite.ts';
+import { defer, perFile } from '../support/suite.ts';
 
 const executablePath = findProgram('chromium', process.env.PATH);
 export const inBrowser = { needs: { chromium: executablePath } };
@@ -12,15 +12,22 @@ const args = [
   '--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
 ];
 
-export async function newPage(options = {}) {
+const sharedBrowser = perFile(async () => {
   const browser = await chromium.launch({ executablePath, args });
-  const page = await (await browser.newContext(options)).newPage();
+  defer(() => browser.close());
+  return browser;
+});
+
+/** A page with storage and cookies of its own. */
+export async function newPage(options = {}) {
+  const context = await (await sharedBrowser()).newContext(options);
+  const page = await context.newPage();
   const faults = [];
   page.setDefaultTimeout(20_000);
   page.on('pageerror', (error) => faults.push(error.message));
   page.on('console', (line) => /Content Security Policy|Trusted/.test(line.text()) && faults.push(line.text()));
   defer(async () => {
-    await browser.close();
+    await context.close();
     assert.deepEqual(faults, []);
   });
   return page;

@@ -7,7 +7,8 @@ import { text } from 'node:stream/consumers';
 import { LIVES, SIGN_IN_ROUTE, SignIns } from '../../src/doors/operator/sign-ins.ts';
 import { Gate } from '../../src/net/gate.ts';
 import { launch, OPERATOR_TOKEN, startNode } from '../support/nodes.ts';
-import { defer, tempDir, test, until } from '../support/suite.ts';
+import { reservePort } from '../support/ports.ts';
+import { defer, perFile, tempDir, test, until } from '../support/suite.ts';
 import { card, inBrowser, newPage, press, sees } from './browser.ts';
 
 async function ask(node, line, bearer, headers = {}) {
@@ -16,6 +17,11 @@ async function ask(node, line, bearer, headers = {}) {
   const [response] = await once(sent.end(), 'response');
   return { status: response.statusCode, headers: response.headers, body: await text(response) };
 }
+const plain = perFile(() => startNode('a'));
+const published = perFile(async () => {
+  const port = await reservePort();
+  return startNode('a', { server: { port, public_origins: [`https://desk.test:${port}`, 'https://desk.test'] } });
+});
 const newCode = async (node) => (await node.api('/api/sign-in-codes', {})).url.split('#code=')[1];
 
 test('a code lasts two minutes, and a sign-in until it is idle, too old, or the operator token changes', () => {
@@ -47,7 +53,7 @@ test('a code lasts two minutes, and a sign-in until it is idle, too old, or the 
 });
 
 test('a code opens only the swap, once, and a sign-in cannot read tokens, make codes or change the mesh', async () => {
-  const a = await startNode('a');
+  const a = await plain();
   const code = await newCode(a);
   assert.equal((await ask(a, 'GET /api/search', code)).status, 401);
   const { token } = JSON.parse((await ask(a, 'POST /api/sign-in', code)).body);
@@ -65,7 +71,7 @@ test('a code opens only the swap, once, and a sign-in cannot read tokens, make c
 });
 
 test('a right token is refused under a foreign Host or Origin, and no reply allows CORS or sets a cookie', async () => {
-  const a = await startNode('a', { server: { public_origins: ['https://desk.test'] } });
+  const a = await published();
   const cases = [
     [{ origin: a.url }, 200],
     [{ host: 'localhost:9', origin: 'http://localhost:9' }, 200],
@@ -109,7 +115,7 @@ test('from another machine, the operator plane needs both TLS and a public origi
 test(
   "`open`'s link signs in once, leaves no code in the address and no cookie, and signing out ends it",
   async () => {
-    const a = await startNode('a');
+    const a = await plain();
     const link = (await a.cli(['open'])).stdout.trim();
     const page = await newPage();
     await page.goto(a.url);
@@ -133,10 +139,7 @@ test(
 test(
   'a phone signs in over TLS at a public origin, while another name and a page on another port get nothing',
   async () => {
-    const a = await startNode('a');
-    await a.kill('SIGTERM');
-    a.configure({ server: { public_origins: [`https://desk.test:${a.port}`] } });
-    await a.start();
+    const a = await published();
     const page = await newPage({ ignoreHTTPSErrors: true });
     const { stdout, stderr } = await a.cli(['open', '--qr']);
     assert.match(stderr, /█{20}/);
@@ -158,7 +161,7 @@ test(
 test(
   "the link that open gives a browser, which ps shows, signs in only the node's user",
   async () => {
-    const a = await startNode('a');
+    const a = await plain();
     const [browser, seen] = [join(a.userHome, 'browser'), join(a.userHome, 'seen')];
     writeFileSync(browser, `#!/bin/sh\necho "$1" > ${seen}.new && mv ${seen}.new ${seen}\n`, { mode: 0o755 });
     const printed = (await a.cli(['open'], { env: { ...a.env, BROWSER: browser } })).stdout;

@@ -3,10 +3,11 @@ import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { test, until } from '../support/suite.ts';
+import { perFile, test, until } from '../support/suite.ts';
 import { card, dashboardOf, inBrowser, press, sees } from './browser.ts';
 
 const bot = { agents: { bot: scripted() } };
+const shared = perFile(() => startNode('a', { agents: { bot: scripted(), reviewed: scripted() } }));
 const toolCall = (title, status) => ({
   update: { sessionUpdate: 'tool_call', toolCallId: 'one', kind: 'read', title, status },
 });
@@ -90,11 +91,11 @@ test(
 test(
   'a diff is read, applied and undone, and a conflict changes nothing',
   async () => {
-    const a = await startNode('a', bot);
+    const a = await shared();
     const project = makeProject({ 'a list.txt': 'one\ntwo\n' });
-    await a.run('bot', script({ write: 'a list.txt', text: 'one\n2\n' }), { workspace: project.cwd });
-    await a.run('bot', 'Nothing to change');
-    const page = await dashboardOf(a, 'tasks?show=review');
+    await a.run('reviewed', script({ write: 'a list.txt', text: 'one\n2\n' }), { workspace: project.cwd });
+    await a.run('reviewed', 'Nothing to change');
+    const page = await dashboardOf(a, 'tasks?show=review&q=reviewed');
     await until('one row', async () => (await page.locator('.task').count()) === 1);
     await page.locator('.task').click();
     const changes = card(page, 'Changes');
@@ -120,7 +121,7 @@ test(
 test(
   'nothing that a person must judge is hidden: line ends, modes, blank characters, long lines or what a choice does',
   async () => {
-    const a = await startNode('a', bot);
+    const a = await shared();
     const project = makeProject({ ends: 'a\n', dos: 'a\r\nb', tool: 'x' });
     chmodSync(join(project.cwd, 'tool'), 0o755);
     const options = ['Deny', 'Go'].map((name) => ({ optionId: name, name, kind: 'allow_once' }));
@@ -170,7 +171,7 @@ test(
 test(
   "an agent's markup stays text everywhere, hidden characters are spelled out, and nothing is loaded",
   async () => {
-    const a = await startNode('a', bot);
+    const a = await shared();
     const markup = '<img src=/leak onerror=alert(1)><a href=/leak>x</a>[y](/leak)![z](/leak)';
     const page = await dashboardOf(a);
     const asked = [];

@@ -4,7 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { SendMessageRequest, TaskState } from '@a2a-js/sdk';
 import { ClientFactory, DefaultAgentCardResolver, JsonRpcTransportFactory } from '@a2a-js/sdk/client';
 import { MESH_TOKEN } from '../support/nodes.ts';
-import { test } from '../support/suite.ts';
+import { perFile, test } from '../support/suite.ts';
 import { ADDRESS, scenarios, startHop } from './scenarios.ts';
 import { startReceiver } from './webhook-receiver.ts';
 
@@ -20,6 +20,11 @@ const request = (text, ids = {}, configuration = undefined) =>
     message: { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text }], ...ids },
     configuration,
   });
+
+const sharedReceiver = perFile(startReceiver);
+const hop = perFile(async () =>
+  startHop({}, { security: { allowed_private_targets: [(await sharedReceiver()).host] } }),
+);
 
 async function clientOf(version, url) {
   const fetchImpl = (target, init = {}) => {
@@ -60,7 +65,7 @@ async function streamed(client, message, { onText, signal }) {
 }
 
 for (const version of ['1.0', '0.3']) {
-  scenarios(`the A2A ${version} client`, async (node, address) => {
+  scenarios(`the A2A ${version} client`, hop, async (node, address) => {
     const client = await clientOf(version, `${node.url}/agents/${address}/`);
     return async (turn) => {
       for (let message = request(turn.prompt, { contextId: turn.after?.conversation }); ; ) {
@@ -76,17 +81,17 @@ for (const version of ['1.0', '0.3']) {
   });
 
   test(`the A2A ${version} client reads a task, keeps its push configs and gets the extended card`, async () => {
-    const receiver = await startReceiver();
-    const [laptop] = await startHop({}, { security: { allowed_private_targets: [receiver.host] } });
+    const [[laptop], receiver] = [await hop(), await sharedReceiver()];
+    const url = `${receiver.url}/${version}`;
     const client = await clientOf(version, laptop.url);
     const { id: taskId } = await client.sendMessage(request('hello'));
     assert.equal(textOf((await client.getTask({ id: taskId, historyLength: 5 })).history[0]), 'hello');
 
     const names = { tenant: '', taskId, id: 'mine' };
     const authentication = { scheme: 'Bearer', credentials: 'open-sesame' };
-    await client.createTaskPushNotificationConfig({ ...names, url: receiver.url, token: '', authentication });
-    assert.equal((await receiver.heard(1))[0].headers.authorization, 'Bearer open-sesame');
-    assert.equal((await client.getTaskPushNotificationConfig(names)).url, receiver.url);
+    await client.createTaskPushNotificationConfig({ ...names, url, token: '', authentication });
+    assert.equal((await receiver.hears(({ path }) => url.endsWith(path))).headers.authorization, 'Bearer open-sesame');
+    assert.equal((await client.getTaskPushNotificationConfig(names)).url, url);
     const listed = async () => (await client.listTaskPushNotificationConfig({ taskId })).configs.map(({ id }) => id);
     assert.deepEqual(await listed(), ['mine']);
     await client.deleteTaskPushNotificationConfig(names);

@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { test, until } from '../support/suite.ts';
+import { perFile, test, until } from '../support/suite.ts';
 import { startReceiver } from './webhook-receiver.ts';
 
 const agent = (...flags) => ({
@@ -22,16 +22,24 @@ async function reply(node, params, method = 'SendMessage') {
   return { task, text: task.artifacts[0].parts[0].text };
 }
 
-test("a caller's files reach any agent over a hop, outside its directory, with the A2A ids", async () => {
+const shared = perFile(async () => {
   const server = await startReceiver();
-  server.files['/notes.txt'] = 'fetched';
   const agents = {
     plain: agent(),
     rich: agent('--rich'),
     shell: { permissions: 'auto', max_permissions: 'auto' },
     echo: { mode: 'command', command: 'echo' },
   };
-  const [a] = await startMesh({ a: { security: { allowed_private_targets: [server.host] } }, b: { agents } });
+  const [a] = await startMesh({
+    a: { agents: { bot: scripted() }, security: { allowed_private_targets: [server.host] } },
+    b: { agents },
+  });
+  return { a, server };
+});
+
+test("a caller's files reach any agent over a hop, outside its directory, with the A2A ids", async () => {
+  const { a, server } = await shared();
+  server.files['/notes.txt'] = 'fetched';
   const parts = [
     { text: 'look', data: null, url: null },
     { text: null, data: { n: 1 } },
@@ -93,19 +101,16 @@ test("a file's URL goes through the guard and the limits, and files go when thei
 });
 
 test('two sends of one 0.1 id start one task, though a file is still downloading when the second comes', async () => {
-  const receiver = await startReceiver();
-  receiver.files['/hook'] = 'content';
-  const node = await startNode('a', {
-    agents: { bot: scripted() },
-    security: { allowed_private_targets: [receiver.host] },
-  });
-  const parts = [{ text: script({ ask: 'git push --force' }) }, { file: { uri: receiver.url } }];
-  await Promise.all([1, 2].map(() => node.rpc('tasks/send', { id: 'mine', message: { parts } })));
-  assert.equal((await node.api('/api/tasks')).length, 1);
+  const { a, server } = await shared();
+  server.files['/hook'] = 'content';
+  const before = (await a.api('/api/tasks')).length;
+  const parts = [{ text: script({ ask: 'git push --force' }) }, { file: { uri: server.url } }];
+  await Promise.all([1, 2].map(() => a.rpc('tasks/send', { id: 'twice', skill: 'bot', message: { parts } })));
+  assert.equal((await a.api('/api/tasks')).length, before + 1);
 });
 
 test("an agent's images, resources and links come back as file and data parts in each dialect", async () => {
-  const [a] = await startMesh({ a: {}, b: { agents: { plain: agent() } } });
+  const { a } = await shared();
   const text = `send ${JSON.stringify([
     { type: 'text', text: 'See ' },
     { type: 'image', data: PICTURE, mimeType: 'image/png' },
@@ -134,7 +139,7 @@ test("an agent's images, resources and links come back as file and data parts in
     ['tasks/send', 'type'],
   ]) {
     const params = {
-      id: 'mine',
+      id: 'parts',
       skill: 'plain',
       message: { messageId: 'm', role: 'user', parts: [{ [tag]: 'text', text }] },
     };

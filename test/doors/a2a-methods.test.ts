@@ -9,7 +9,9 @@ const send = (text, ids = {}, more = {}) => ({
 });
 const sendAs01 = (id, text) => ({ id, message: { role: 'user', parts: [{ type: 'text', text }] } });
 const start = (config = {}) => startNode('a', { agents: { bot: scripted() }, ...config });
-const shared = perFile(() => start());
+const shared = perFile(() =>
+  start({ agents: { bot: scripted(), claude: scripted() }, mesh: { default_agent: 'bot' } }),
+);
 const sent = async (node, ...args) => (await node.rpc('SendMessage', send(...args))).result.task;
 const approvalOf = (task) => task.status.message.parts.find((part) => part.data).data.approval;
 
@@ -203,7 +205,7 @@ test('a send to a node that is stopping is a 503 that says when to try again', a
 test(
   'the example in docs/a2a.md gets a reply',
   async () => {
-    const { result } = await runExample('a2a.md', await start({ agents: { claude: scripted() } }));
+    const { result } = await runExample('a2a.md', await shared());
     assert.deepEqual(result.task.artifacts[0].parts, [{ text: 'echo: Hello' }]);
   },
   needsCurl,

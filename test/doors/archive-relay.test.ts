@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import * as tar from 'tar';
 import { script, scripted, startMesh } from '../support/nodes.ts';
-import { defer, tempDir, test } from '../support/suite.ts';
+import { defer, perFile, tempDir, test } from '../support/suite.ts';
 
 function archiveOf(files) {
   const cwd = tempDir();
@@ -46,9 +46,10 @@ async function setUp(allowed = true) {
     });
   return { a, b, objects, requests, send };
 }
+const shared = perFile(setUp);
 
 test('the edited archive is uploaded before the task completes, and holds nothing of an earlier one', async () => {
-  const { objects, send } = await setUp();
+  const { objects, send } = await shared();
   objects.set('/in', archiveOf({ keep: '1', drop: '2' }));
   const { result } = await send(script({ shell: 'rm drop' }, { write: 'new', text: '3' }));
   assert.equal(result.task.status.state, 'TASK_STATE_COMPLETED');
@@ -86,7 +87,7 @@ test('a refused URL is -32014 in every dialect, before any download, and no send
 });
 
 test('an archive that is cut short fails the task, and the agent never starts', async () => {
-  const { a, objects, send } = await setUp();
+  const { a, objects, send } = await shared();
   objects.set('/in', archiveOf({ file: 'text' }).subarray(0, -9));
   const began = a.signal('began');
   const { task } = (await send(script({ mark: began.path }))).result;
@@ -97,7 +98,7 @@ test('an archive that is cut short fails the task, and the agent never starts', 
 });
 
 test('a failed upload fails the task and says where the result is kept, without the signed part of the URL', async () => {
-  const { b, objects, send } = await setUp();
+  const { b, objects, send } = await shared();
   objects.set('/in', archiveOf({ file: 'text' }));
   const { task } = (await send(script({ write: 'file', text: 'edited' }), '/full?signature=hush')).result;
   const [{ text }] = task.status.message.parts;

@@ -8,7 +8,7 @@ import * as tar from 'tar';
 import { parseConfig } from '../../src/config/load.ts';
 import { createLan, namespaces } from '../support/namespaces.ts';
 import { launch, MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
-import { defer, tempDir, test, until } from '../support/suite.ts';
+import { defer, perFile, tempDir, test, until } from '../support/suite.ts';
 import { needsCurl, runExample } from './doc-example.ts';
 import { startReceiver } from './webhook-receiver.ts';
 
@@ -60,14 +60,23 @@ async function startBridge(post = call) {
   return { host, dialled, peers, announce, delegate };
 }
 
-test("a bridge announces, sees the mesh's agents, delegates with and without an archive, and is never dialled", async () => {
-  const bridge = await startBridge();
+const shared = perFile(async () => {
+  const [bridge, receiver] = [await startBridge(), await startReceiver()];
+  const silent = { command: process.execPath, acp_args: [join(process.cwd(), 'test/doors/parts-agent.mjs')] };
   const [a] = await startMesh({
-    a: { agents: { bot: scripted() } },
+    a: {
+      agents: { bot: scripted(), claude: scripted(), silent },
+      security: { allowed_private_targets: [receiver.host] },
+    },
     b: { agents: { bot: scripted(), far: scripted() }, security: { allowed_private_targets: [bridge.host] } },
   });
+  return { a, bridge, receiver };
+});
+
+test("a bridge announces, sees the mesh's agents, delegates with and without an archive, and is never dialled", async () => {
+  const { a, bridge } = await shared();
   assert.deepEqual((await bridge.announce(a.url)).peers, []);
-  assert.deepEqual([...bridge.peers], [[a.url, ['bot', 'far']]]);
+  assert.deepEqual([...bridge.peers], [[a.url, ['bot', 'claude', 'silent', 'far']]]);
   assert.equal(await bridge.delegate('bot', 'hello'), 'echo: hello');
 
   const directory = tempDir();
@@ -121,25 +130,19 @@ test(
 );
 
 test('a bridge hears an error when the agent was refused and then said nothing', async () => {
-  const bridge = await startBridge();
-  const node = await startNode('a', {
-    agents: { bot: { command: process.execPath, acp_args: [join(process.cwd(), 'test/doors/parts-agent.mjs')] } },
-  });
-  await bridge.announce(node.url);
-  await assert.rejects(bridge.delegate('bot', 'ask in silence'), {
+  const { a, bridge } = await shared();
+  await bridge.announce(a.url);
+  await assert.rejects(bridge.delegate('silent', 'ask in silence'), {
     code: -32000,
     message: /no reply after "sudo reboot" was refused/,
   });
 });
 
 test('a job runs over a hop, can be read, and calls back with its result or in parts', async () => {
-  const [receiver, unlisted] = [await startReceiver(), await startReceiver()];
-  const [a] = await startMesh({
-    a: { security: { allowed_private_targets: [receiver.host] } },
-    b: { agents: { bot: scripted() } },
-  });
+  const [{ a, receiver }, unlisted] = [await shared(), await startReceiver()];
+  const before = (await a.api('/api/tasks')).length;
   const post = (prompt, more = {}) =>
-    call(`${a.url}/jobs`, OPERATOR_TOKEN, { agent_name: 'bot', prompt, callback_url: receiver.url, ...more });
+    call(`${a.url}/jobs`, OPERATOR_TOKEN, { agent_name: 'far', prompt, callback_url: receiver.url, ...more });
   const read = async (id) => (await call(`${a.url}/jobs/${id}`, OPERATOR_TOKEN)).json();
 
   const go = a.signal('go');
@@ -150,7 +153,7 @@ test('a job runs over a hop, can be read, and calls back with its result or in p
     callback_meta: { chat: 7 },
   });
   const { job_id, status, ...rest } = await started.json();
-  assert.deepEqual(rest, { agent: 'bot', session_id: 's' });
+  assert.deepEqual(rest, { agent: 'far', session_id: 's' });
   await until('the job to run', async () => (await read(job_id)).status === 'running');
   assert.equal((await read(job_id)).result, undefined);
   go.raise();
@@ -174,11 +177,11 @@ test('a job runs over a hop, can be read, and calls back with its result or in p
   assert.equal(unsafe.status, 400);
   assert.match((await unsafe.json()).error, /^unsafe callback_url: /);
   assert.equal((await call(`${a.url}/jobs/nothing`, OPERATOR_TOKEN)).status, 404);
-  assert.equal((await a.api('/api/tasks')).length, 2);
+  assert.equal((await a.api('/api/tasks')).length, before + 2);
 });
 
 test("a job's cwd travels, and its edits wait for `apply`", async () => {
-  const node = await startNode('a', { agents: { bot: scripted() } });
+  const { a: node } = await shared();
   const cwd = tempDir();
   writeFileSync(join(cwd, 'notes'), 'old');
   const body = { agent_name: 'bot', cwd, prompt: script({ shell: 'cat notes' }, { write: 'notes', text: 'new' }) };
@@ -214,7 +217,7 @@ agents:
 test(
   'the example in docs/acp-bridge.md starts a job',
   async () => {
-    const node = await startNode('a', { agents: { claude: scripted() } });
+    const { a: node } = await shared();
     const { job_id } = await runExample('acp-bridge.md', node);
     assert.equal((await node.finished(job_id)).reply, 'echo: Hello');
   },

@@ -6,11 +6,11 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import * as acp from '@agentclientprotocol/sdk';
 import { promptOf } from '../../src/doors/editor/prompt.ts';
 import { Session } from '../../src/doors/editor/session.ts';
-import { PROGRAM, script, scripted, startMesh } from '../support/nodes.ts';
+import { PROGRAM, script, scripted } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { defer, tempDir, test, until } from '../support/suite.ts';
+import { defer, perFile, tempDir, test, until } from '../support/suite.ts';
 import { exampleIn } from './examples.ts';
-import { ADDRESS, scenarios, sharedHop, startHop } from './scenarios.ts';
+import { ADDRESS, scenarios, startHop } from './scenarios.ts';
 
 const textOf = (updates, kind = 'agent_message_chunk', fromNode = false) =>
   updates
@@ -18,7 +18,11 @@ const textOf = (updates, kind = 'agent_message_chunk', fromNode = false) =>
     .map(({ content }) => content.text)
     .join('');
 
-/** The ACP SDK's client, connected to `a2a-mesh acp`. */
+const rich = scripted({ acp_args: [fileURLToPath(new URL('parts-agent.mjs', import.meta.url)), '--rich'] });
+const hop = perFile(() => startHop({ claude: scripted(), rich }));
+const unheeded = { onUpdate: () => undefined, onQuestion: () => assert.fail('nothing should be asked') };
+
+/** The ACP SDK's client, connected to `a2a-mesh acp`. It shows the session that it last prompted or loaded. */
 async function openEditor(node, args = ['acp', ADDRESS]) {
   const options = { env: node.env, cwd: node.userHome, stdio: ['pipe', 'pipe', 'inherit'] };
   const child = spawn(process.execPath, [PROGRAM, ...args], options);
@@ -26,12 +30,16 @@ async function openEditor(node, args = ['acp', ADDRESS]) {
   const editor = {
     child,
     updates: [],
-    onUpdate: () => undefined,
-    onQuestion: () => assert.fail('nothing should be asked'),
+    shown: undefined,
+    ...unheeded,
     told: () => textOf(editor.updates, 'agent_message_chunk', true),
     open: async (cwd) => (await editor.agent.request('session/new', { cwd, mcpServers: [] })).sessionId,
+    load(sessionId, cwd) {
+      editor.shown = sessionId;
+      return editor.agent.request('session/load', { sessionId, cwd, mcpServers: [] });
+    },
     async prompt(sessionId, text) {
-      editor.updates = [];
+      Object.assign(editor, { shown: sessionId, updates: [] });
       const prompt = typeof text === 'string' ? [{ type: 'text', text }] : text;
       return (await editor.agent.request('session/prompt', { sessionId, prompt })).stopReason;
     },
@@ -39,6 +47,7 @@ async function openEditor(node, args = ['acp', ADDRESS]) {
   editor.agent = acp
     .client({ name: 'editor' })
     .onNotification('session/update', ({ params }) => {
+      if (params.sessionId !== editor.shown) return;
       editor.updates.push(params.update);
       editor.onUpdate(params.update);
     })
@@ -48,10 +57,14 @@ async function openEditor(node, args = ['acp', ADDRESS]) {
   return editor;
 }
 
+const sharedEditor = perFile(async () => openEditor((await hop())[0]));
+/** The file's one editor, without the handlers of an earlier test. */
+const usualEditor = async () => Object.assign(await sharedEditor(), unheeded);
+
 const select = ({ optionId }) => ({ outcome: { outcome: 'selected', optionId } });
 
-scenarios("the ACP SDK's client", async (node, address) => {
-  const [editor, { cwd }] = [await openEditor(node, ['acp', address]), makeProject({ 'a.txt': 'a\n' })];
+scenarios("the ACP SDK's client", hop, async () => {
+  const [editor, { cwd }] = [await usualEditor(), makeProject({ 'a.txt': 'a\n' })];
   return async ({ prompt, after, onText, signal, decide }) => {
     const sessionId = after?.conversation ?? (await editor.open(cwd));
     editor.onUpdate = (update) => textOf([update]) && onText?.(textOf([update]));
@@ -68,19 +81,17 @@ scenarios("the ACP SDK's client", async (node, address) => {
   };
 });
 
-/** With `agent`, the test gets nodes of its own. */
-async function start(agent = undefined) {
-  const [laptop, desktop] = await (agent ? startHop(agent) : sharedHop());
-  const [editor, project] = [await openEditor(laptop), makeProject({ 'a.txt': 'a\n' })];
-  return { laptop, desktop, editor, project, session: await editor.open(project.cwd) };
+/** A session in a new project. */
+async function start(opening = usualEditor()) {
+  const [editor, project] = [await opening, makeProject({ 'a.txt': 'a\n' })];
+  return { editor, project, session: await editor.open(project.cwd) };
 }
 
 test("with the docs' settings the project travels, and each turn's edits are home when it ends", async () => {
-  const [laptop] = await startMesh({ laptop: {}, desktop: { agents: { claude: scripted() } } });
+  const [laptop] = await hop();
   const [{ command, args }] = Object.values(JSON.parse(exampleIn('editors.md', 'json')).agent_servers);
   assert.ok(PROGRAM.endsWith(`/${command}.js`));
-  const [editor, project] = [await openEditor(laptop, args), makeProject({ 'a.txt': 'a\n' })];
-  const session = await editor.open(project.cwd);
+  const { editor, project, session } = await start(openEditor(laptop, args));
   project.write('my notes.txt', 'not committed\n');
   project.write('.env', 'KEY=1\n');
   await editor.prompt(session, script({ shell: `cat '${project.cwd}/my notes.txt' > a.txt` }));
@@ -126,8 +137,8 @@ test('only whole paths inside the project are rewritten, and embedded text is ke
 });
 
 test('a pasted image and an embedded binary file reach the agent as files', async () => {
-  const acp_args = [fileURLToPath(new URL('parts-agent.mjs', import.meta.url)), '--rich'];
-  const { editor, session } = await start({ acp_args });
+  const [laptop] = await hop();
+  const { editor, session } = await start(openEditor(laptop, ['acp', 'rich@desktop']));
   const image = { type: 'image', data: btoa('seen'), mimeType: 'image/png' };
   const pdf = { type: 'resource', resource: { uri: 'file:///x/my%20plan.pdf', blob: btoa('\xff') } };
   await editor.prompt(session, [{ type: 'text', text: 'Compare' }, image, pdf]);
@@ -174,7 +185,8 @@ test("an agent that is cut short ends the turn with ACP's own stop reason", asyn
 });
 
 test('a request is withdrawn when it is answered elsewhere, and "for this turn" is asked once', async () => {
-  const { laptop, editor, session } = await start();
+  const [laptop] = await hop();
+  const { editor, session } = await start();
   let withdrawn = false;
   editor.onQuestion = async ({ params, signal }) => {
     const aborted = once(signal, 'abort');
@@ -195,7 +207,8 @@ test('a request is withdrawn when it is answered elsewhere, and "for this turn" 
 });
 
 test('edits that conflict or come from a failed turn wait, and the person is told why', async () => {
-  const { laptop, editor, project, session } = await start();
+  const [laptop] = await hop();
+  const { editor, project, session } = await start();
   await assert.rejects(editor.prompt(session, script({ write: 'b.txt', text: 'b' }, { fail: 'broken' })), /broken/);
   assert.match(editor.told(), /are waiting.*a2a-mesh apply/);
   assert.equal(project.read('b.txt'), undefined);
@@ -210,7 +223,8 @@ test('edits that conflict or come from a failed turn wait, and the person is tol
 });
 
 test('a turn outlives a restart of the node, and a cancel ends it while its executor is away', async () => {
-  const { laptop, desktop, editor, session } = await start({});
+  const [laptop, desktop] = await startHop();
+  const { editor, session } = await start(openEditor(laptop));
   const go = laptop.signal('go');
   const turn = editor.prompt(session, script({ say: 'one ' }, { wait: go.path }, { say: 'two' }));
   await until('the first piece', () => textOf(editor.updates));
@@ -238,7 +252,8 @@ test('a turn that is cancelled and then fails to start still answers that it was
 });
 
 test('a closed editor only detaches, and a loaded session replays and goes on', async () => {
-  const { laptop, editor, project, session } = await start();
+  const [laptop] = await hop();
+  const { editor, project, session } = await start(openEditor(laptop));
   const go = laptop.signal('finish');
   await editor.prompt(session, 'first');
   editor
@@ -249,9 +264,8 @@ test('a closed editor only detaches, and a loaded session replays and goes on', 
   assert.deepEqual(await once(editor.child, 'exit'), [0, null]);
 
   const next = await openEditor(laptop);
-  const load = (sessionId) => next.agent.request('session/load', { sessionId, cwd: project.cwd, mcpServers: [] });
-  await assert.rejects(load('unknown'), { code: -32002 });
-  await load(session);
+  await assert.rejects(next.load('unknown', project.cwd), { code: -32002 });
+  await next.load(session, project.cwd);
   assert.match(textOf(next.updates, 'user_message_chunk'), /^first.*"text":"b"\}\]$/);
   assert.equal(textOf(next.updates), 'echo: firstbusy');
   assert.match(next.told(), /still running/);
@@ -261,7 +275,8 @@ test('a closed editor only detaches, and a loaded session replays and goes on', 
 });
 
 test('a loaded session replays the files of a message, and a turn that was cancelled before it began', async () => {
-  const { laptop, desktop, editor, project, session } = await start({});
+  const [laptop, desktop] = await startHop();
+  const { editor, project, session } = await start(openEditor(laptop));
   await desktop.kill('SIGTERM');
   await laptop.sees('desktop', false);
   const resource = { uri: 'file:///x/my%20plan.pdf', blob: btoa('read') };
@@ -272,7 +287,7 @@ test('a loaded session replays the files of a message, and a turn that was cance
   await turn;
 
   const next = await openEditor(laptop);
-  await next.agent.request('session/load', { sessionId: session, cwd: project.cwd, mcpServers: [] });
+  await next.load(session, project.cwd);
   assert.deepEqual(
     next.updates.filter(({ sessionUpdate }) => sessionUpdate === 'user_message_chunk').map(({ content }) => content),
     [
@@ -285,7 +300,7 @@ test('a loaded session replays the files of a message, and a turn that was cance
 });
 
 test('a request whose id would come back rounded is refused, and the next is answered', async () => {
-  const [laptop] = await sharedHop();
+  const [laptop] = await hop();
   const run = laptop.launch(['acp', ADDRESS], { input: null });
   for (const id of ['9007199254740993', '9007199254740991'])
     run.child.stdin.write(`{"jsonrpc":"2.0","id":${id},"method":"initialize","params":{"protocolVersion":1}}\n`);

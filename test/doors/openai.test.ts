@@ -4,14 +4,17 @@ import { earlierAttempt } from '../../src/doors/openai/conversation.ts';
 import { launch, MESH_TOKEN, OPERATOR_TOKEN, script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { perFile, test, until } from '../support/suite.ts';
 import { exampleIn } from './examples.ts';
-import { scenarios } from './scenarios.ts';
+import { scenarios, startHop } from './scenarios.ts';
 
 const clientOf = (node, options = {}) => new OpenAI({ baseURL: `${node.url}/v1`, apiKey: OPERATOR_TOKEN, ...options });
 const user = (content) => ({ role: 'user', content });
 const assistant = (content) => ({ role: 'assistant', content });
 
+const hop = perFile(() => startHop({ claude: scripted() }));
+
 scenarios(
   'the openai package',
+  hop,
   (node, model) =>
     async ({ prompt, after, onText, signal }) => {
       const { completions } = clientOf(node).chat;
@@ -53,15 +56,21 @@ async function start() {
 }
 
 test("the docs' example runs, and the models are the mesh's agents", async () => {
-  const [laptop] = await startMesh({ laptop: {}, desktop: { agents: { claude: scripted() } } });
+  const [laptop] = await hop();
   const code = exampleIn('openai.md', 'js').replace(':18010', `:${laptop.port}`);
   const env = { OPENAI_API_KEY: (await laptop.cli(['token', '--operator'])).stdout.trim() };
   const { stdout, stderr } = await launch([process.execPath, '--input-type=module'], { input: code, env }).done;
   assert.equal(stdout, 'echo: Explain git rebase', stderr);
 
   const { models } = clientOf(laptop);
-  const model = { id: 'claude@desktop', object: 'model', created: 0, owned_by: 'desktop' };
-  assert.deepEqual([(await models.list()).data, await models.retrieve(model.id)], [[model], model]);
+  const all = ['claude@desktop', 'coder@desktop'].map((id) => ({
+    id,
+    object: 'model',
+    created: 0,
+    owned_by: 'desktop',
+  }));
+  const listed = (await models.list()).data.sort((a, b) => a.id.localeCompare(b.id));
+  assert.deepEqual([listed, await models.retrieve(all[0].id)], [all, all[0]]);
   await assert.rejects(clientOf(laptop, { apiKey: MESH_TOKEN }).models.list(), { status: 401, message: /operator/ });
 });
 

@@ -1,7 +1,7 @@
 // What every door's client must be able to do, over a hop. A door's test file plugs its official client in.
 import assert from 'node:assert/strict';
 import { script, scripted, startMesh } from '../support/nodes.ts';
-import { perFile, test, until } from '../support/suite.ts';
+import { test, until } from '../support/suite.ts';
 
 export interface Turn {
   prompt: string;
@@ -30,22 +30,20 @@ export type Send = (turn: Turn) => Promise<Outcome>;
 
 export const ADDRESS = 'coder@desktop';
 
-/** The client calls `laptop`, and the agent is on `desktop`. */
-export const startHop = (agent = {}, laptop = {}) =>
-  startMesh({ laptop, desktop: { agents: { coder: scripted({ permissions: 'ask', ...agent }) } } });
+/** The client calls `laptop`, and the agent is on `desktop`, beside any other `agents`. */
+export const startHop = (agents = {}, laptop = {}) =>
+  startMesh({ laptop, desktop: { agents: { coder: scripted({ permissions: 'ask' }), ...agents } } });
 
-/** One pair for a file's tests that stop no node. */
-export const sharedHop = perFile(() => startHop());
-
-/** Declares the tests. `connect` is given the laptop's node and the agent's address, once in each test. */
+/** Declares the tests, on the file's shared `hop`. `connect` is given the laptop's node and the agent's address in each. */
 export function scenarios(
   client: string,
+  hop: () => ReturnType<typeof startHop>,
   connect: (node, address: string) => Send | Promise<Send>,
   { approves = true } = {},
 ) {
   const scenario = (name, play) =>
     test(`${client} ${name}`, async () => {
-      const [laptop, desktop] = await sharedHop();
+      const [laptop, desktop] = await hop();
       await play(await connect(laptop, ADDRESS), laptop, desktop);
     });
   const lastState = async (node) => (await node.api('/api/tasks?limit=1'))[0].state;

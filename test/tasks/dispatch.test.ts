@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
 import { Absence } from '../../src/tasks/absence.ts';
-import { script, scripted, startMesh } from '../support/nodes.ts';
+import { script, scripted, startMesh, startNode } from '../support/nodes.ts';
 import { test } from '../support/suite.ts';
 
 const worker = { mesh: { labels: ['gpu'] }, agents: { bot: scripted({}, '--load') } };
@@ -63,10 +63,12 @@ test('--retry gives an executor up after 30 s away, of which the last 5 had anot
 test('--retry gives the next executor the files that came with the prompt', async () => {
   const clock = fileURLToPath(new URL('../support/fast-clock.cjs', import.meta.url));
   const reader = { agents: { sh: { mode: 'command', command: 'sh', args: ['-c'] } } };
-  const [origin, ...workers] = await startMesh({ a: {}, b: reader, c: reader });
-  await origin.kill();
-  origin.env.NODE_OPTIONS = `--require ${JSON.stringify(clock)}`;
-  await origin.start();
+  const workers = await startMesh({ b: reader, c: reader });
+  const origin = await startNode(
+    'a',
+    { mesh: { seeds: workers.map(({ port }) => `127.0.0.1:${port}`) } },
+    { shared: workers[0].shared, env: { NODE_OPTIONS: `--require ${JSON.stringify(clock)}` } },
+  );
   for (const { name } of workers) await origin.sees(name);
   const [began, go] = [origin.signal('began'), origin.signal('go')];
   const prompt = `echo >>${began.path}; until [ -e ${go.path} ]; do sleep 0.05; done; cat "$A2A_MESH_FILES"/*; exit`;
