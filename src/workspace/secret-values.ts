@@ -18,6 +18,8 @@ const CODE = /\.(?:[cm]?[jt]sx?|py|rb|php|go|rs|java|kt|swift|cs|c|cc|cpp|h|lua|
 const NAMING = /(?<![\w.-])([\w.-]{1,100})(?:["']?[ \t]{0,40}(?:=>|[=:])[ \t]{0,40}|(?<=\bpassword) )/;
 /** A quote inside quotes is `\"`, `''` or the shell's `'\''`. A long value counts by its start. */
 const VALUE = /(?<quote>["'])((?:\\.|\k<quote>(?:\\')?\k<quote>|(?!\k<quote>).){0,200})|([^\s"']{1,200})/;
+/** A shell's `${NAME:-value}`. */
+const DEFAULT_VALUE = /^\$\{\w+:?[-=](.+)\}$/;
 const ESCAPE = /'\\'(')|\\(.)|(["'])\3/g;
 /** `NAME=value`, `"name": "value"`, `'name' => 'value'` and .netrc's `password value`. A value may hold another. */
 const ASSIGNMENT = new RegExp(`${NAMING.source}(?=${VALUE.source})`, 'g');
@@ -78,7 +80,9 @@ const isDistinctive = (value: string): boolean =>
 function isSecretSetting(name: string, value: string): boolean {
   if (SECRET_SETTING.test(name)) return !(LOOKUP_KEY.test(name) && WORDS.test(value));
   if (ABOUT_SECRET.test(name)) return false;
-  return SECRET_WITHIN.test(name) && /\d/.test(value) && /[a-z]/i.test(value) && isDistinctive(value);
+  // People choose passwords, and machines choose tokens.
+  const isLikely = /\d/.test(value) || /pass|secret/i.test(name);
+  return SECRET_WITHIN.test(name) && isLikely && /[a-z]/i.test(value) && isDistinctive(value);
 }
 
 function* secretValue(value: string, context: string): Generator<string> {
@@ -120,7 +124,8 @@ const isPublic = ({ name, value }: Assignment): boolean =>
 function readingsOf({ value, quote }: Assignment): string[] {
   // In a URL or a connection string, the next setting follows without a space.
   const others = quote ? [value.replace(ESCAPE, '$1$2$3'), ...value.split(quote, 1)] : value.split(/[;&,]/, 1);
-  return [...new Set([value, ...others])].filter(({ length }) => length > LONGEST_SWITCH);
+  const fallback = DEFAULT_VALUE.exec(value)?.slice(1) ?? [];
+  return [...new Set([value, ...others, ...fallback])].filter(({ length }) => length > LONGEST_SWITCH);
 }
 
 const withoutProse = (line: string): string => (COMMENT.test(line) ? line.replace(PROSE, '-') : line);

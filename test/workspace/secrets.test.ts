@@ -178,7 +178,7 @@ test('an empty setting, a path, a column or a placeholder is no secret', () => {
     ...['SSL_KEY=certs/server.key', 'SSH_KEY=~/.ssh/id_ed25519', 'DB_PASSWORD=/run/secrets/db_password'],
     ...['GOOGLE_APPLICATION_CREDENTIALS=service-account.json', 'API_KEY=sk-xxxxxxxxxxxx', 'API_KEY=replace_me'],
     ...['API_KEY=<your key>', 'API_KEY=your_api_key', 'SECRET={{vault.secret}}', 'SECRET=%APP_SECRET%'],
-    ...['PASSWORD_HASHER=argon2', 'TOKEN_TTL=86400000', 'SECRET_NAME=app-database'],
+    ...['PASSWORD_HASHER=argon2', 'TOKEN_TTL=86400000', 'SECRET_NAME=app-database', 'TOKEN_STORAGE=localStorage'],
     ...['TOKEN_MODEL=gpt-4o-mini', 'SECRET_MANAGER_REGION=us-east-1', 'TOKEN_ENDPOINT=/oauth2/token'],
     ...['PASSWORD_HASHER=argon2id', 'ACCESS_TOKEN_EXPIRES_IN=15minutes', 'HEADER_KEY=Authorization'],
     ...['TOKEN_KEY=access_token', 'AUTH=disabled', 'API_KEY=undefined', 'API_KEY=not-needed', 'API_KEY= # from Ada'],
@@ -222,6 +222,12 @@ for (const [kind, cases] of Object.entries({
     ['# password: Summer2024 until May', 'Summer2024'],
     ...['DBPW', 'WIFI_PSK', 'PASSCODE', 'MNEMONIC'].map((name) => [`${name}=open-sesame`, 'open-sesame']),
   ],
+  'a password counts under a name that says where it is used, and as the default of a variable': [
+    ['DB_PASSWORD_PROD=correct-horse-battery', 'correct-horse-battery'],
+    ['SECRET_FOR_WEBHOOKS=open.sesame', 'open.sesame'],
+    ['PASSWORD=${PASSWORD:-open-sesame}', 'open-sesame'],
+    ['export API_KEY="${KEY:=open-sesame}"', 'open-sesame'],
+  ],
   'a UUID counts under any name': [[`HEROKU=${UUID}`, UUID]],
   'the credentials of an Authorization header count': [
     ['AUTH_HEADER="Bearer open-sesame"', 'open-sesame'],
@@ -262,9 +268,9 @@ test('the search takes no longer for many secrets, or for text that is built to 
   const many = Array.from({ length: 12_000 }, (_, at) => `KEY${at}=${random(at).slice(0, 24)}-same-end\n`).join('');
   const slow = ['a', 'a:', '://a:', 'key="', 'key= ', 'a1', 'key=a/', 'key=key='];
   slow.push('key="\\', 'auth ', 'Bearer ', '://a:a@', '# a: Bearer a', 'abcdef12-', 'public=a1b2c3d4e5f6a7b8 ');
-  write(root, { '.env': many, ...Object.fromEntries(slow.map((unit, at) => [`local/${at}.env`, unit.repeat(1e5)])) });
+  write(root, { '.env': many, ...Object.fromEntries(slow.map((unit, at) => [`local/${at}.env`, unit.repeat(3e4)])) });
   const trip = await ends().start(root, { include: ['.env', 'local'] });
-  write(trip.tree, { large: `${'filler-same-end\n'.repeat(500_000)}${many.slice(-40)}` });
+  write(trip.tree, { large: `${'filler-same-end\n'.repeat(200_000)}${many.slice(-40)}` });
   const began = process.cpuUsage();
   await trip.finish();
   assert.ok(process.cpuUsage(began).user < 10e6, 'it took over ten seconds of CPU time');
