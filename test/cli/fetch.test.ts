@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import {
   appendFileSync,
   existsSync,
@@ -11,6 +12,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { readSlotFile } from '../../src/agents/sites/slot-reader.ts';
 import { script, scripted, startMesh } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
@@ -18,29 +20,33 @@ import { perFile, tempDir, test, until } from '../support/suite.ts';
 
 const hop = perFile(() => startMesh({ a: {}, b: { agents: { bot: scripted(), shell: { allow: ['*'] } } } }));
 const IGNORE = { '.gitignore': 'out\n' };
-const BIG = 'head -c 80000000 /dev/urandom';
+// Twice what a stream's window and the buffers around it take, so that the executor still reads while a fetch is held.
+const BIG_BYTES = 16_000_000;
+const BIG = `head -c ${BIG_BYTES} /dev/urandom`;
+const HOLD = `--require=${JSON.stringify(fileURLToPath(new URL('held-fetch.cjs', import.meta.url)))}`;
 const under = (directory) =>
   existsSync(directory) ? readdirSync(directory, { recursive: true, encoding: 'utf8' }) : [];
 const isCopyOf = (copy, original) => readFileSync(copy).equals(readFileSync(original));
 
-/** Waits for a partial file with something in it, and gives its path. */
-const firstBytesIn = (directory) =>
-  until('the first bytes', () =>
-    under(directory)
-      .map((name) => join(directory, name))
-      .find((path) => /fetch-\d+\/\w+$/.test(path) && statSync(path).size > 0),
-  );
+/** Starts a fetch, which stands still from its first bytes until `release`. */
+async function heldFetch(node, ...args) {
+  const [held, go] = [node.signal(`held-${randomUUID()}`), node.signal(randomUUID())];
+  const env = { ...node.env, NODE_OPTIONS: HOLD, HELD: held.path, GO: go.path };
+  const run = node.launch(['fetch', ...args], { env });
+  await held.raised();
+  return Object.assign(run, { release: go.raise });
+}
 
 test('fetch works during a task, resumes after the executor goes away, and checks what it already had', async () => {
   const [node, executor] = await hop();
   const app = makeProject(IGNORE);
   const [made, go] = [node.signal('made'), node.signal('go')];
   const steps = script(
-    { shell: 'mkdir out; head -c 80000000 /dev/urandom > out/big; echo 1 > out/log' },
+    { shell: `mkdir out; ${BIG} > out/big; echo 1 > out/log` },
     { mark: made.path },
     { wait: go.path },
   );
-  const { id } = await node.json(['run', 'bot', steps, '--detach'], app);
+  const { id } = await node.submit('bot', steps, { workspace: app.cwd });
   await made.raised();
   await node.cli(['fetch', id, 'out/log'], app);
   assert.equal(app.read('out/log'), '1\n');
@@ -49,9 +55,13 @@ test('fetch works during a task, resumes after the executor goes away, and check
 
   for (const spoil of [false, true]) {
     const to = join(tempDir(), 'out');
-    const fetching = node.launch(['fetch', id, 'out/big', '--to', join(to, '..')]);
-    const part = await firstBytesIn(to);
+    const fetching = await heldFetch(node, id, 'out/big', '--to', join(to, '..'));
+    const part = join(
+      to,
+      under(to).find((path) => /fetch-\d+\/\w+$/.test(path)),
+    );
     await executor.kill();
+    fetching.release();
     await until('the wait to be shown', () => fetching.stderr.includes('Waiting for b'));
     if (spoil) writeFileSync(part, 'not what the executor holds');
     await executor.start();
@@ -63,7 +73,7 @@ test('fetch works during a task, resumes after the executor goes away, and check
 
 test('fetch cannot be led outside the slot', async () => {
   const [node, executor] = await hop();
-  const { id, directory } = await node.json(['run', 'shell', 'mkdir out'], makeProject(IGNORE));
+  const { id, directory } = await node.run('shell', 'mkdir out', { workspace: makeProject(IGNORE).cwd });
   symlinkSync(executor.home, join(directory, 'out/home'));
   symlinkSync(join(executor.home, 'config.yaml'), join(directory, 'out/config'));
   const to = tempDir();
@@ -88,15 +98,16 @@ test('fetch cannot be led outside the slot', async () => {
 test('what Ctrl-C leaves of a fetch stays out of the tree, and two fetches at once then make one exact copy', async () => {
   const [node] = await hop();
   const app = makeProject({ '.gitignore': '*.pt\n' });
-  const { id, directory } = await node.json(['run', 'shell', `${BIG} > model.pt`], app);
-  const first = node.launch(['fetch', id, 'model.pt']);
-  await firstBytesIn(app.cwd);
+  const { id, directory } = await node.run('shell', `${BIG} > model.pt`, { workspace: app.cwd });
+  const first = await heldFetch(node, id, 'model.pt');
   first.child.kill('SIGINT');
   await first.done;
   assert.equal(app.git('status', '--porcelain'), '');
-  assert.equal((await node.json(['run', 'shell', 'ls -A'], app)).reply, '.git\n.gitignore\nmodel.pt\n');
+  assert.equal((await node.run('shell', 'ls -A', { workspace: app.cwd })).reply, '.git\n.gitignore\nmodel.pt\n');
 
-  const both = await Promise.all([1, 2].map(() => node.cli(['fetch', id, 'model.pt', '--json'])));
+  const both = await Promise.all([1, 2].map(() => heldFetch(node, id, 'model.pt', '--json')));
+  for (const run of both) run.release();
+  await Promise.all(both.map((run) => run.done));
   assert.deepEqual(both.map((run) => JSON.parse(run.stdout).files[0].outcome).sort(), ['already here', 'copied']);
   assert.ok(isCopyOf(join(app.cwd, 'model.pt'), join(directory, 'model.pt')));
   assert.deepEqual(readdirSync(app.cwd).sort(), ['.git', '.gitignore', 'model.pt']);
@@ -111,7 +122,7 @@ test('a directory is fetched whole whatever the names in it, and an equal local 
     `const fs = require('fs'); fs.mkdirSync('out/run(1)', { recursive: true });
     for (const name of ${JSON.stringify(names)}) fs.writeFileSync('out/run(1)/' + name, name)`,
   );
-  await node.cli(['run', 'shell', 'node job.cjs'], app);
+  await node.run('shell', 'node job.cjs', { workspace: app.cwd });
   app.write('out/run(1)/same', 'same');
   assert.equal((await node.cli(['fetch', 'last', 'out/run(1)'], app)).code, 0);
   assert.deepEqual(readdirSync(join(app.cwd, 'out/run(1)')).sort(), names.toSorted());
@@ -124,17 +135,17 @@ test(
     const [node] = await hop();
     const job = `mkdir out; cd out; ${BIG} > log; touch huge "$(printf '\\377')"`;
     const app = makeProject({ ...IGNORE, 'job.sh': job });
-    const { id, directory } = await node.json(['run', 'shell', 'bash job.sh', '--keep'], app);
+    const { id, directory } = await node.run('shell', 'bash job.sh', { workspace: app.cwd, keep: true });
     truncateSync(join(directory, 'out/huge'), 8 * 2 ** 40);
     const to = tempDir();
-    const fetching = node.launch(['fetch', id, 'out', '--to', to]);
-    await firstBytesIn(to);
+    const fetching = await heldFetch(node, id, 'out', '--to', to);
     appendFileSync(join(directory, 'out/log'), 'more');
+    fetching.release();
     const { code, stderr } = await fetching.done;
     assert.match(stderr, /Not copied: out\/huge \(it needs 8.0 TiB and the disk has/);
     assert.match(stderr, /Not copied: out\/\ufffd \(its name is not UTF-8/);
     assert.match(stderr, /Still being written.*: out\/log$/m);
-    assert.deepEqual([code, under(to), statSync(join(to, 'out/log')).size], [1, ['out', 'out/log'], 80_000_000]);
+    assert.deepEqual([code, under(to), statSync(join(to, 'out/log')).size], [1, ['out', 'out/log'], BIG_BYTES]);
 
     const refused = await node.cli(['fetch', id, 'out', '--to', join(app.cwd, 'job.sh')]);
     assert.deepEqual([refused.code, /Cannot copy into .*job.sh/.test(refused.stderr)], [2, true]);
