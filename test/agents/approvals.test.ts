@@ -91,9 +91,8 @@ test('a person picks among named choices, and the agent is never given "always"'
 test('expiry, a cancel and a shutdown all deny', async () => {
   const [a, b] = await hop({ approvals: { timeout: '300ms' } });
   assert.match((await a.run('bot', script(RISKY))).denied[0].reason, /approvals\.timeout/);
-  await b.kill('SIGTERM');
   b.configure({ approvals: { timeout: '1h' } });
-  await b.start();
+  await b.api('/api/reload', {});
   for (const [reason, end] of [
     [/cancelled/, (id) => a.cli(['cancel', id])],
     [/stopping/, () => b.kill('SIGTERM').then(() => b.start())],

@@ -72,28 +72,31 @@ for (const trust of ['sandboxed', 'unrestricted']) {
     options,
   );
 
-  for (const state of ['running', 'paused']) {
-    test(
-      `${trust}: a node killed outright leaves nothing of a ${state} agent`,
-      async () => {
-        const { script, alive, started } = sleepers(trust);
-        const root = tempDir();
-        const source = `import { machine } from ${JSON.stringify(new URL('launching.ts', import.meta.url))};
-        const { start } = await machine(${JSON.stringify(root)}).launcher({ trust: '${trust}' });
-        const child = await start(${JSON.stringify(`${script} echo ready; wait`)});
-        const hold = () => new Promise(() => console.log('ready'));
-        child.stdout.once('data', () => ${state === 'paused' ? 'child.whilePaused(hold)' : 'hold()'});`;
-        const node = spawn(process.execPath, ['--import', 'tsx', plant(join(root, 'node.mts'), source)]);
-        defer(() => node.kill('SIGKILL'));
-        await once(node.stdout, 'data');
-        if (state === 'running') await started();
-        assert.ok(alive() > 0);
-        node.kill('SIGKILL');
-        await until('the sleepers to go', () => alive() === 0);
-      },
-      options,
-    );
-  }
+  test(
+    `${trust}: a node killed outright leaves nothing of a running agent, nor of a paused one`,
+    async () => {
+      const [running, paused] = [sleepers(trust), sleepers(trust)];
+      const start = ({ script }) => `await start(${JSON.stringify(tempDir())}, ${JSON.stringify(script)})`;
+      const source = `import { once } from 'node:events';
+      import { machine } from ${JSON.stringify(new URL('launching.ts', import.meta.url))};
+      async function start(root, script) {
+        const child = await (await machine(root).launcher({ trust: '${trust}' })).start(script + 'echo ready; wait');
+        await once(child.stdout, 'data');
+        return child;
+      }
+      ${start(running)};
+      (${start(paused)}).whilePaused(() => new Promise(() => console.log('ready')));`;
+      const node = spawn(process.execPath, ['--import', 'tsx', plant(join(tempDir(), 'node.mts'), source)]);
+      defer(() => node.kill('SIGKILL'));
+      await once(node.stdout, 'data');
+      await running.started();
+      assert.ok(paused.alive() > 0);
+      node.kill('SIGKILL');
+      await until("the running agent's sleepers to go", () => running.alive() === 0);
+      await until("the paused agent's sleepers to go", () => paused.alive() === 0);
+    },
+    options,
+  );
 
   test(
     `${trust}: what a turn left running is ended, and the agent carries on`,

@@ -60,7 +60,7 @@ for (const [where, asked] of Object.entries({ 'over a hop': 0, 'on one node': 1 
 test('a piped diff is a patch with the binary files in it, which the dashboard is spared', async () => {
   const [node] = await hop();
   const app = makeProject({ image: '\0old' });
-  const { id } = await node.json(['run', 'bot', script({ write: 'image', text: '\0new' }), '--no-apply'], app);
+  const { id } = await node.run('bot', script({ write: 'image', text: '\0new' }), { workspace: app.cwd });
   assert.match(await text(await node.client.open(`/api/tasks/${id}/diff`)), /^Binary files/m);
   for (const name of [id, 'last']) {
     app.git('checkout', '.');
@@ -179,10 +179,9 @@ test('a follow-up sees the result that is still waiting, and applying it brings 
   const [node] = await hop();
   const app = makeProject({ file: '' });
   const go = newSignal(node);
-  const first = await node.json(
-    ['run', 'bot', script({ wait: go.path }, { write: 'first', text: '1' }), '--detach'],
-    app,
-  );
+  const first = await node.submit('bot', script({ wait: go.path }, { write: 'first', text: '1' }), {
+    workspace: app.cwd,
+  });
   const steps = script({ shell: 'cat first mine > second' }, { whoami: true });
   const second = await node.json(['run', 'bot', steps, '--continue', first.id, '--detach'], app);
   app.write('mine', '2');
@@ -198,8 +197,8 @@ test('a follow-up sees the result that is still waiting, and applying it brings 
 test('a follow-up that takes back the waiting result leaves nothing of it to return', async () => {
   const [node] = await hop();
   const app = makeProject({ file: '' });
-  await node.cli(['run', 'bot', script({ write: 'mistake', text: '' }), '--no-apply'], app);
-  await node.cli(['run', 'bot', script({ shell: 'rm mistake' }), '--continue', 'last', '--no-apply'], app);
+  const first = await node.run('bot', script({ write: 'mistake', text: '' }), { workspace: app.cwd });
+  await node.run('bot', script({ shell: 'rm mistake' }), { workspace: app.cwd, continue: first.id });
   const third = await node.json(['run', 'bot', script({ shell: 'ls' }), '--continue', 'last'], app);
   assert.deepEqual([third.reply, app.read('mistake')], ['file\n', undefined]);
 });
@@ -245,19 +244,19 @@ test('edits that cannot be stored on their own node are moved out of the reach o
   writeFileSync(join(bin, 'git'), `#!/bin/sh\n${fullDisk}\nexec ${realGit} "$@"`, { mode: 0o755 });
   const node = await startNode('a', { agents }, { env: { PATH: `${bin}:${process.env.PATH}` } });
   const app = makeProject({ file: 'old' });
-  const { state, error } = await node.json(['run', 'bot', script({ write: 'file', text: 'work' })], app);
+  const { state, error } = await node.run('bot', script({ write: 'file', text: 'work' }), { workspace: app.cwd });
   assert.equal(state, 'failed');
   const [, place] = /No space left.* kept on a in (.*)$/s.exec(error.message) ?? assert.fail(error.message);
-  assert.equal((await node.json(['run', 'bot', script({ shell: 'cat file' })], app)).reply, 'old');
+  assert.equal((await node.run('bot', script({ shell: 'cat file' }), { workspace: app.cwd })).reply, 'old');
   assert.equal(readFileSync(join(place, 'file'), 'utf8'), 'work');
 });
 
 test('what a task leaves running in its slot is ended before its edits are read', async () => {
   const [, node] = await hop();
   const app = makeProject({ file: '' });
-  const { directory } = await node.json(['run', 'bot', 'warm up'], app);
+  const { directory } = await node.run('bot', 'warm up', { workspace: app.cwd });
   const warm = processesIn(directory);
-  await node.cli(['run', 'bot', script({ daemon: 'while :; do date >> late; done' })], app);
+  await node.run('bot', script({ daemon: 'while :; do date >> late; done' }), { workspace: app.cwd });
   assert.deepEqual(processesIn(directory), warm);
 });
 
@@ -265,7 +264,7 @@ test('old tasks and slots are collected on both nodes, but never changes that ar
   const limits = { retention: '300ms', slot_disk: 1 };
   const [node, executor] = await startMesh({ a: { limits }, b: { agents, limits } });
   const [app, other] = [makeProject({ file: '' }), makeProject({ file: '' })];
-  const waiting = await node.json(['run', 'bot', script({ write: 'file', text: 'kept' }), '--no-apply'], app);
+  const waiting = await node.run('bot', script({ write: 'file', text: 'kept' }), { workspace: app.cwd });
   await node.submit('bot', 'hello', { workspace: other.cwd });
   await until('the origin to forget', async () => (await node.api('/api/tasks')).length === 1);
   await until('the executor to forget', async () => (await executor.api('/api/tasks')).length === 0);

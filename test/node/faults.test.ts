@@ -10,7 +10,7 @@ import { makeProject } from '../support/project.ts';
 import { defer, perFile, succeeds, tempDir, test, until } from '../support/suite.ts';
 
 const agents = { bot: scripted() };
-const running = perFile(() => startNode('a', { agents, limits: { request_body: '64KiB' } }));
+const running = perFile(() => startNode('a', { agents: { ...agents, shell: {} }, limits: { request_body: '64KiB' } }));
 
 test('a second node on the home, a port in use and a bad config each stop `up` with their reason', async () => {
   const node = await running();
@@ -152,9 +152,10 @@ const OWN_PROC = (directory) => [...OWN_MOUNTS, '--pid', '--kill-child', `--moun
 test(
   'a directory on a file system that makes none is refused at once, as a home or as a place to fetch to',
   async () => {
-    const [node, barren] = [await startNode('a', { agents: { shell: {} } }), tempDir()];
-    await node.cli(['run', 'shell', 'echo 1 >out.log'], { cwd: makeProject({ '.gitignore': '*.log' }).cwd });
-    const [{ id }] = await node.json(['tasks']);
+    const [node, barren] = [await running(), tempDir()];
+    const { id } = await node.run('shell', 'echo 1 >out.log', {
+      workspace: makeProject({ '.gitignore': '*.log' }).cwd,
+    });
     const inside = join(barren, 'one/two');
     for (const args of [
       ['up', '--home', inside, '--config', join(node.home, 'config.yaml')],

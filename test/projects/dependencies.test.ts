@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { startMesh } from '../support/nodes.ts';
+import { startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
-import { succeeds, tempDir, test } from '../support/suite.ts';
+import { perFile, succeeds, tempDir, test } from '../support/suite.ts';
 
 const bubblewrap = succeeds('bwrap', '--ro-bind', '/', '/', '--unshare-user', '--unshare-pid', 'true');
 const PYTHON = '/usr/bin/python3';
@@ -13,15 +13,24 @@ const PATH = `${fileURLToPath(new URL('../../node_modules/.bin', import.meta.url
 const inTree = ({ cwd }, command) =>
   execFileSync('sh', ['-ec', command], { cwd, env: { PATH, HOME: tempDir() }, stdio: 'pipe' });
 
+const projects = {
+  pnpm: { setup: 'pnpm install --frozen-lockfile --offline' },
+  python: {
+    setup: `test -d .venv || ${PYTHON} -m venv .venv; .venv/bin/pip install --no-index -f . -r requirements.txt`,
+  },
+};
+const shared = perFile(() =>
+  startNode('a', { agents: { shell: { permissions: 'auto' } }, projects }, { env: { PATH } }),
+);
+
 /** `pack(version)` puts that version of the dependency in the tree and its lockfile, and `check` prints the one in use. */
-async function assertInstallsOnlyWhenNeeded(app, { setup, check, installed, pack }) {
-  const executor = { agents: { shell: { permissions: 'auto' } }, projects: { app: { setup } } };
-  const [node] = await startMesh({ laptop: {}, desktop: executor }, { env: { PATH } });
+async function assertInstallsOnlyWhenNeeded(app, { check, installed, pack }) {
+  const node = await shared();
   app.write('job.sh', `test ! -e ${node.home}/config.yaml && ${check}`);
   const run = async () => {
     const { code, stdout, stderr } = await node.cli(['run', 'shell', 'sh job.sh'], app);
     assert.equal(code, 0, stdout + stderr);
-    const { outputs, changes } = await node.json(['show', 'last'], app);
+    const { outputs, changes } = await node.api('/api/tasks/last');
     assert.equal(changes, null);
     return {
       version: /uses (\d)/.exec(stdout + stderr)?.[1],
@@ -40,7 +49,7 @@ async function assertInstallsOnlyWhenNeeded(app, { setup, check, installed, pack
 test(
   'the second task in a pnpm workspace installs nothing and runs its tests in the sandbox',
   async () => {
-    const app = makeProject({
+    const files = {
       '.gitignore': 'node_modules\npackage\n',
       'package.json': '{ "private": true }',
       'pnpm-workspace.yaml': 'packages: [packages/*]\nupdateNotifier: false\n',
@@ -51,9 +60,9 @@ test(
         dependencies: { core: 'workspace:*' },
       }),
       'packages/web/core.test.js': "require('node:test')('core', () => console.log('uses', require('core')));",
-    });
+    };
+    const app = makeProject(files, 'pnpm');
     await assertInstallsOnlyWhenNeeded(app, {
-      setup: 'pnpm install --frozen-lockfile --offline',
       check: 'pnpm -r test',
       installed: 'node_modules/',
       pack(version) {
@@ -71,15 +80,15 @@ test(
 test(
   'the second task in a Python project installs nothing and runs its tests in the sandbox',
   async () => {
-    const app = makeProject({
+    const files = {
       '.gitignore': '.venv\n__pycache__\n/wheel\n',
       'test_dep.py': `import unittest, dep
 class Dep(unittest.TestCase):
     def test_dep(self): print('uses', dep.VERSION)
 `,
-    });
+    };
+    const app = makeProject(files, 'python');
     await assertInstallsOnlyWhenNeeded(app, {
-      setup: `test -d .venv || ${PYTHON} -m venv .venv; .venv/bin/pip install --no-index -f . -r requirements.txt`,
       check: '.venv/bin/python -m unittest',
       installed: '.venv/',
       pack(version) {
