@@ -11,8 +11,8 @@ import { assign, moveTo, type State, withParameters } from './state.ts';
 import { pathsIn, wrapperBehaviour } from './wrappers.ts';
 import { writerBehaviour } from './writers.ts';
 
-/** Judging an effect takes about as long as handling this many characters. */
-const EFFECT_COST = 100;
+/** Judging an effect takes about as long as handling this many characters. A wildcard is tried on every guarded place. */
+const [EFFECT_COST, WILDCARD_COST] = [100, 600];
 const DOWNLOADERS = new Set(['curl', 'wget', 'aria2c', 'http', 'https', 'fetch']);
 const STREAMS = /^(-|\/dev\/(null|zero|u?random|tty|std(in|out|err)|fd\/\d+))$/;
 /** `sh` may be dash, which finds commands in these where bash finds none: `[[ a || b ]]` runs b. */
@@ -155,7 +155,7 @@ export class Commands {
 
   private add(effect: Effect): void {
     const text = effect.kind === 'run' ? effect.text : 'path' in effect ? effect.path : '';
-    this.budget.spend(text.length + EFFECT_COST);
+    this.budget.spend(text.length + (text.includes(WILDCARD) || text.includes(UNKNOWN) ? WILDCARD_COST : EFFECT_COST));
     this.effects.push(effect);
   }
 }

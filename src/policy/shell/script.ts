@@ -52,7 +52,8 @@ class Walk {
   }
 
   private source(source: string, state: State): State {
-    this.budget.spend(source.length);
+    // The parser's time grows with the square of the number of here-documents.
+    this.budget.spend(source.length + source.split('<<').length ** 2 / 100);
     if (source.includes(UNKNOWN) || source.includes(WILDCARD)) this.commands.unreadable();
     return this.walk(parse(source), state);
   }

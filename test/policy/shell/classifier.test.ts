@@ -121,7 +121,7 @@ test('a huge or deeply nested command is asked about after bounded work', () => 
     flags: `tar -${'a'.repeat(120_000)} "$X`,
     brackets: `echo ${'['.repeat(100_000)} "`,
     openBraces: `echo ${'{'.repeat(100_000)} "`,
-    heredocs: `cat ${'<<a '.repeat(15_000)} "`,
+    heredocs: `cat ${'<<a '.repeat(30_000)} "`,
     paths: `touch ${`${'a/'.repeat(2000)} `.repeat(30)} "`,
     slots: `xargs -I a echo ${'a'.repeat(60_000)} "`,
     landings: `cp ${'a '.repeat(30_000)} ${'b'.repeat(60_000)}`,
@@ -130,8 +130,7 @@ test('a huge or deeply nested command is asked about after bounded work', () => 
     const before = process.cpuUsage();
     assert.equal(judge(command, 'auto', { deny: ['git push*', 'edit:**/*.pem'] }).outcome, 'ask', name);
     const spent = process.cpuUsage(before).user / 1000;
-    // Each limit is at least five times the usual cost. Every one of the files is compared with every guarded place.
-    assert.ok(spent < (name === 'files' ? 10_000 : 5000), `${name} took ${spent} ms of processor time`);
+    assert.ok(spent < 5000, `${name} took ${spent} ms of processor time`);
   }
 });
 
