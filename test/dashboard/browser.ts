@@ -7,7 +7,24 @@ import { defer, perFile } from '../support/suite.ts';
 const executablePath = findProgram('chromium', process.env.PATH);
 export const inBrowser = { needs: { chromium: executablePath } };
 
+const FEATURES_OFF = [
+  // Each window would load the address bar's pop-ups and a spare renderer, at most of a second of CPU.
+  ...['WebUIOmniboxPopup', 'WebUIOmniboxAimPopup', 'SpareRendererForSitePerProcess'],
+  // Chromium reads only the last such list, so this repeats Playwright's. These would use the network.
+  ...[
+    'MediaRouter',
+    'OptimizationHints',
+    'NetworkTimeServiceQuerying',
+    'PreconnectToSearch',
+    'AimEnabled',
+    'LensOverlay',
+  ],
+  // These would get in the way of driving it.
+  ...['HttpsUpgrades', 'HttpsFirstBalancedModeAutoEnable', 'PaintHolding', 'DestroyProfileOnBrowserClose'],
+  ...['AvoidUnnecessaryBeforeUnloadCheckSync', 'AvoidCorsURLLoaderRestartOnRedirect', 'ThirdPartyStoragePartitioning'],
+];
 const args = [
+  `--disable-features=${FEATURES_OFF}`,
   ...['--disable-gpu', '--disable-quic', '--disable-sync', '--no-proxy-server'],
   '--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
 ];
