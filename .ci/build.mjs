@@ -19,8 +19,7 @@ const forNode = {
   entryNames: '[name]',
   bundle: true,
   platform: 'node',
-  target: 'node20',
-  external: ['libsql'],
+  target: 'node26',
   // Less to parse and hold at every start. Names stay, for stack traces.
   minifyWhitespace: true,
   minifySyntax: true,
@@ -76,7 +75,7 @@ await build({
   entryPoints: ['src/doors/mcp/relay.ts'],
   outfile: 'dist/mcp-relay.mjs',
   format: 'esm',
-  target: 'node20',
+  target: 'node26',
 });
 await build({
   entryPoints: [

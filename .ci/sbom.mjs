@@ -1,4 +1,4 @@
-// Writes a CycloneDX bill of what a user gets: the libraries bundled into dist/, and those that npm installs beside it.
+// Writes a CycloneDX bill of what a user gets: the libraries bundled into dist/.
 // `npm sbom` cannot, since to npm a bundled library is a development tool like any other.
 import { readFileSync, writeFileSync } from 'node:fs';
 
@@ -7,7 +7,7 @@ const [target = 'sbom.cdx.json'] = process.argv.slice(2);
 const { packages } = read('package-lock.json');
 const bundled = read('dist/bundled.json');
 
-function componentOf(name, { version, license, integrity, optional }) {
+function componentOf(name, { version, license, integrity }) {
   const purl = `pkg:npm/${name.replace('@', '%40')}@${version}`;
   const digest = /^sha512-(.*)/.exec(integrity ?? '')?.[1];
   return {
@@ -16,18 +16,15 @@ function componentOf(name, { version, license, integrity, optional }) {
     name,
     version,
     purl,
-    scope: optional ? 'optional' : 'required',
     licenses: license && [{ expression: license }],
     hashes: digest && [{ alg: 'SHA-512', content: Buffer.from(digest, 'base64').toString('hex') }],
   };
 }
 
 const components = new Map();
-for (const [path, entry] of Object.entries(packages)) {
-  if (!path || (entry.dev && !bundled.includes(path))) continue;
-  const component = componentOf(path.split('node_modules/').at(-1), entry);
-  const properties = [{ name: 'a2a-mesh:delivery', value: bundled.includes(path) ? 'bundled' : 'installed' }];
-  components.set(component.purl, { ...component, properties });
+for (const path of bundled) {
+  const component = componentOf(path.split('node_modules/').at(-1), packages[path]);
+  components.set(component.purl, component);
 }
 const product = { ...componentOf(packages[''].name, packages['']), type: 'application' };
 const bill = {

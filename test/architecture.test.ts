@@ -49,7 +49,7 @@ test('only the guard opens a connection to the network', () => {
 });
 
 test('only the database wrapper touches SQLite, and only `up` loads the node', () => {
-  assert.deepEqual(filesWith(/from 'libsql'/), ['store/database.ts']);
+  assert.deepEqual(filesWith(/from 'node:sqlite'/), ['store/database.ts']);
   assert.deepEqual(filesWith(/'[./]*\/node\/\w+\.ts'/), ['cli/commands/up.ts']);
 });
 

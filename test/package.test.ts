@@ -10,27 +10,25 @@ import { tempDir, test } from './support/suite.ts';
 const read = (path) => readFileSync(path, 'utf8');
 const { packages } = JSON.parse(read('package-lock.json'));
 
-test('nothing that is installed with the package has an install script', () => {
-  const installed = Object.entries(packages).filter(([path, { dev }]) => path && !dev);
-  assert.ok(installed.some(([path]) => path === 'node_modules/libsql'));
+test('nothing is installed beside the package, and it needs the Node that it is built for', () => {
   assert.deepEqual(
-    installed.filter(([, { hasInstallScript }]) => hasInstallScript),
+    Object.keys(packages).filter((path) => path && !packages[path].dev),
     [],
   );
+  assert.equal(packages[''].engines.node, `>=${/target: 'node(\d+)'/.exec(read('.ci/build.mjs'))[1]}`);
 });
 
-test('the bill of materials lists what is bundled and installed but no tool, and each bundled library has its notice', () => {
+test('the bill of materials lists what is bundled but no tool, and each bundled library has its notice', () => {
   const target = join(tempDir(), 'sbom.json');
   execFileSync(process.execPath, ['.ci/sbom.mjs', target]);
   const { bomFormat, components } = JSON.parse(read(target));
-  const deliveryOf = (wanted) => components.find(({ name }) => name === wanted)?.properties[0].value;
+  const isListed = (wanted) => components.some(({ name }) => name === wanted);
   assert.deepEqual(
-    [bomFormat, ...['libsql', 'ws', 'dns-packet', 'esbuild', 'uvu'].map(deliveryOf)],
-    ['CycloneDX', 'installed', 'bundled', 'bundled', undefined, undefined],
+    [bomFormat, ...['ws', 'dns-packet', 'esbuild', 'uvu'].map(isListed)],
+    ['CycloneDX', true, true, false, false],
   );
   const notices = read('dist/THIRD-PARTY-NOTICES.txt');
-  for (const { name, version } of components.filter(({ name }) => deliveryOf(name) === 'bundled'))
-    assert.ok(notices.includes(`\n${name} ${version} (`), name);
+  for (const { name, version } of components) assert.ok(notices.includes(`\n${name} ${version} (`), name);
   assert.ok(notices.includes(read('node_modules/ws/LICENSE').trim()));
 });
 

@@ -51,6 +51,7 @@ process.on('exit', () => [...running.keys()].forEach(clearUpAfter));
 
 const [BUILT, SPARE_KEYS] = ['built', 'keys'].map((name) => mkdtempSync(join(tmpdir(), `mesh-${name}-`)));
 process.on('exit', () => [BUILT, SPARE_KEYS].map((directory) => rmSync(directory, { recursive: true })));
+process.env.NODE_COMPILE_CACHE = join(BUILT, 'code-cache');
 const builtFrom = await compile(files, BUILT);
 // See support/head-start.ts.
 for (let count = 0; count < 32; count++) await loadIdentity(mkdtempSync(join(SPARE_KEYS, 'home-')));

@@ -4,7 +4,7 @@ const { ChildProcess } = require('node:child_process');
 const fs = require('node:fs');
 const { syncBuiltinESMExports } = require('node:module');
 const { basename } = require('node:path');
-const Sqlite = require('libsql');
+const { DatabaseSync } = require('node:sqlite');
 
 const { FUSE } = process.env;
 
@@ -17,8 +17,8 @@ function step(name) {
   process.kill(process.pid, 'SIGKILL');
 }
 
-const { exec } = Sqlite.prototype;
-Sqlite.prototype.exec = function (sql) {
+const { exec } = DatabaseSync.prototype;
+DatabaseSync.prototype.exec = function (sql) {
   if (sql === 'COMMIT') step('before a commit');
   const result = exec.call(this, sql);
   if (sql === 'COMMIT') step('after a commit');

@@ -1,14 +1,15 @@
 // What the node keeps on disk: SQLite for tasks, and small JSON files for what a person may read.
 import { fdatasync, fdatasyncSync, fstatSync, openSync } from 'node:fs';
+import { DatabaseSync, type StatementSync } from 'node:sqlite';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import Sqlite from 'libsql';
-import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
+import { MeshError, messageOf } from '../base/errors.ts';
 import { MIGRATIONS } from './migrations.ts';
 import { checkLogLength, SyncedLength } from './synced-length.ts';
 
-/** Binding a boolean or a Buffer aborts the process inside libsql, so neither is allowed. */
 export type SqlValue = string | number | null;
+
+const SQLITE = { busy: 5, corrupt: 11, notADatabase: 26 };
 
 const syncData = promisify(fdatasync);
 
@@ -25,8 +26,8 @@ const LOCK_WAIT_MS = 1000;
  * event loop, so that a slow disk holds up no ping.
  */
 export class Database {
-  readonly #sqlite: Sqlite.Database;
-  readonly #statements = new Map<string, Sqlite.Statement<unknown[]>>();
+  readonly #sqlite: DatabaseSync;
+  readonly #statements = new Map<string, StatementSync>();
   #unhurried: NodeJS.Timeout | undefined;
   readonly #wal: number;
   readonly #syncedLength: SyncedLength;
@@ -45,7 +46,7 @@ export class Database {
   ) {
     try {
       checkLogLength(path);
-      this.#sqlite = new Sqlite(path, { timeout: LOCK_WAIT_MS });
+      this.#sqlite = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
       // The exclusive lock also keeps a second node off this home, and the system frees it after a crash.
       this.#sqlite.exec('PRAGMA locking_mode=EXCLUSIVE; PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL');
       this.#migrate();
@@ -59,7 +60,7 @@ export class Database {
 
   get<Row>(sql: string, ...values: SqlValue[]): Row | undefined {
     try {
-      return this.#prepared(sql).get(values) as Row | undefined;
+      return this.#prepared(sql).get(...values) as Row | undefined;
     } catch (error) {
       throw this.#explain(error);
     }
@@ -67,7 +68,7 @@ export class Database {
 
   all<Row>(sql: string, ...values: SqlValue[]): Row[] {
     try {
-      return this.#prepared(sql).all(values) as Row[];
+      return this.#prepared(sql).all(...values) as Row[];
     } catch (error) {
       throw this.#explain(error);
     }
@@ -80,7 +81,7 @@ export class Database {
         this.#sqlite.exec('BEGIN');
         this.#unhurried = setTimeout(() => void this.durable(), UNHURRIED_COMMIT_MS);
       }
-      return Number(this.#prepared(sql).run(values).lastInsertRowid);
+      return Number(this.#prepared(sql).run(...values).lastInsertRowid);
     } catch (error) {
       return this.#fail(error);
     }
@@ -137,11 +138,12 @@ export class Database {
 
   #explain(error: unknown): MeshError {
     if (error instanceof MeshError) return error;
-    const code = errnoOf(error) ?? '';
-    if (code === 'SQLITE_BUSY') {
+    // The low byte of an extended result code is its kind.
+    const code = ((error as { errcode?: number }).errcode ?? 0) & 0xff;
+    if (code === SQLITE.busy) {
       return new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
     }
-    const isDamage = /^SQLITE_(CORRUPT|NOTADB)/.test(code);
+    const isDamage = code === SQLITE.corrupt || code === SQLITE.notADatabase;
     const next = isDamage
       ? 'Restore it from a backup, or move it and its -wal file away to start with no tasks'
       : "Check the disk's free space and the file's permissions, then start the node";
@@ -150,10 +152,8 @@ export class Database {
     return explained;
   }
 
-  #prepared(sql: string): Sqlite.Statement<unknown[]> {
-    const statement = this.#statements.get(sql) ?? this.#sqlite.prepare(sql);
-    this.#statements.set(sql, statement);
-    return statement;
+  #prepared(sql: string): StatementSync {
+    return this.#statements.getOrInsertComputed(sql, () => this.#sqlite.prepare(sql));
   }
 
   #migrate(): void {

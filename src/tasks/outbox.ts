@@ -125,7 +125,7 @@ export class Outbox {
 
   async #follow(task: Task, webhook: Webhook, lastTold: string, signal: AbortSignal): Promise<void> {
     const { database } = this.parts;
-    for (let told: string | null = lastTold; told !== null; ) {
+    for (let told: string | null = lastTold; told !== null;) {
       await task.until(() => newsOf(task) !== told, { signal });
       // Nobody hears of what a crash could take back.
       await task.durable();

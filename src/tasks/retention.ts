@@ -35,7 +35,7 @@ async function forget(task: Task, { journal, changes, forgetFiles }: RetentionPa
 export async function forgetOldTasks(parts: RetentionParts, time: number): Promise<void> {
   const { journal, audit, origins, log } = parts;
   audit.forgetBefore(time);
-  for (let page = journal.closedBefore(time, 0); page.length > 0; ) {
+  for (let page = journal.closedBefore(time, 0); page.length > 0;) {
     const hosted = page.filter((task) => !task.askedHere);
     const wanted = new Set<string>();
     for (const origin of new Set(hosted.map((task) => task.record.origin))) {

@@ -1,6 +1,6 @@
 // Reads a tar stream strictly. The tar package decodes each header, but its parser is not used: that one accepts an
 // archive cut between entries, and silently misreads long names that hold a newline.
-import { Header } from 'tar/header';
+import { Header } from 'tar';
 import { MeshError } from '../base/errors.ts';
 import { BLOCK, isSize, MOST_METADATA, type Region, readGnuMap, readPaxMap, regionsOf } from './archive-sparse.ts';
 import { ByteReader } from './byte-reader.ts';
@@ -39,7 +39,7 @@ export class ArchiveReader {
   /** Gives undefined only once the end marker and the end of the stream have both been seen. */
   async next(): Promise<ArchiveEntry | undefined> {
     const extended = new Map<string, string>();
-    for (let metadataBytes = 0; ; ) {
+    for (let metadataBytes = 0; ;) {
       const block = await this.#bytes.read(BLOCK);
       if (isZero(block)) {
         await this.#readEnd();
@@ -86,7 +86,7 @@ export class ArchiveReader {
   }
 
   async *#content(size: number, padding = paddingAfter(size)): AsyncGenerator<Buffer> {
-    for (let left = size; left > 0; ) {
+    for (let left = size; left > 0;) {
       const piece = await this.#bytes.readUpTo(left);
       left -= piece.length;
       yield piece;
@@ -128,7 +128,7 @@ function decode(block: Buffer, path?: string): Header {
 
 /** Each record is `LENGTH key=value\n`, where LENGTH counts the whole record in bytes. */
 function readPaxRecords(body: Buffer, records: Map<string, string>): void {
-  for (let start = 0; start < body.length; ) {
+  for (let start = 0; start < body.length;) {
     const end = start + Number.parseInt(body.toString('latin1', start, start + 10), 10);
     const [, key, value = ''] = /^\d+ ([^=]+)=(.*)\n$/s.exec(body.toString('utf8', start, end)) ?? [];
     if (!key || end > body.length) throw badArchive('it has a damaged extended header');

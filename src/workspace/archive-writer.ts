@@ -11,15 +11,14 @@ import {
   readSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { Header, type HeaderData } from 'tar/header';
-import { Pax } from 'tar/pax';
+import { Header, type HeaderData, Pax } from 'tar';
 import { MeshError } from '../base/errors.ts';
 import type { ArchiveBudget } from './archive-budget.ts';
 import { CHUNK_BYTES, paddingAfter, quoted } from './archive-reader.ts';
 import { BLOCK } from './archive-sparse.ts';
 
 export async function* tarOf(root: string, budget: ArchiveBudget): AsyncGenerator<Buffer> {
-  let pieces: Buffer[] = [];
+  let pieces: Uint8Array[] = [];
   let bytes = 0;
   for (const piece of walk(root, budget)) {
     pieces.push(piece);
@@ -42,7 +41,7 @@ function madeReadable(path: string): BigIntStats {
   return lstatSync(path, { bigint: true });
 }
 
-function* walk(root: string, budget: ArchiveBudget): Generator<Buffer> {
+function* walk(root: string, budget: ArchiveBudget): Generator<Uint8Array> {
   const firstNames = new Map<string, string>();
   const waiting = ['.'];
   for (let path = waiting.pop(); path !== undefined; path = waiting.pop()) {
@@ -68,18 +67,18 @@ function* walk(root: string, budget: ArchiveBudget): Generator<Buffer> {
   }
 }
 
-function* headers({ mode, mtime }: BigIntStats, fields: HeaderData): Generator<Buffer> {
+function* headers({ mode, mtime }: BigIntStats, fields: HeaderData): Generator<Uint8Array> {
   const block = Buffer.alloc(BLOCK);
   const needsPax = new Header({ size: 0, uid: 0, gid: 0, mode: Number(mode) & 0o777, mtime, ...fields }).encode(block);
   if (needsPax) yield new Pax(fields).encode();
   yield block;
 }
 
-function* content(file: string, size: number): Generator<Buffer> {
+function* content(file: string, size: number): Generator<Uint8Array> {
   // A process that the agent left behind may have put a link or a FIFO in the file's place.
   const descriptor = openSync(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
   try {
-    for (let left = size; left > 0; ) {
+    for (let left = size; left > 0;) {
       const piece = Buffer.allocUnsafe(Math.min(left, CHUNK_BYTES));
       const read = readSync(descriptor, piece);
       if (read === 0) throw new MeshError('bad_result', `${quoted(file)} shrank while it was being packed.`);

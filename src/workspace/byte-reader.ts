@@ -10,7 +10,7 @@ export class ByteReader {
 
   async read(size: number): Promise<Buffer> {
     const whole = Buffer.allocUnsafe(size);
-    for (let filled = 0; filled < size; ) filled += (await this.readUpTo(size - filled)).copy(whole, filled);
+    for (let filled = 0; filled < size;) filled += (await this.readUpTo(size - filled)).copy(whole, filled);
     return whole;
   }
 

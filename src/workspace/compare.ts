@@ -33,7 +33,7 @@ export async function entriesOf(store: Store, tree: string | undefined): Promise
   const body = tree ? await store.reader.bytes(`${tree}^{tree}`, LARGEST_TREE) : Buffer.alloc(0);
   if (!body) throw new MeshError('too_large', 'A directory holds too many names. Split it, or add it to .gitignore.');
   const [text, pace] = [body.toString('latin1'), pacer()];
-  for (let at = 0; at < text.length; ) {
+  for (let at = 0; at < text.length;) {
     const [space, nul] = [text.indexOf(' ', at), text.indexOf('\0', at)];
     if (space < 0 || nul < space) throw new MeshError('git_failed', `The tree ${tree} is damaged.`);
     const mode = plainMode(text.slice(at, space));

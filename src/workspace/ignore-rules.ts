@@ -26,7 +26,7 @@ export class IgnoreRules implements Rules {
     // Without "./", a name that starts with a colon would be read as pathspec magic.
     running.child.stdin.write(paths.map((path) => `./${path}\0`).join(''), 'latin1');
     const verdicts: boolean[] = [];
-    for (let field = 0; field < paths.length * FIELDS; ) {
+    for (let field = 0; field < paths.length * FIELDS;) {
       const { value, done } = await answers.next();
       if (done) throw gitFailure(COMMAND, (await running.ended).complaint);
       for (const text of value) if (field++ % FIELDS === 2) verdicts.push(text !== '' && !text.startsWith('!'));

@@ -2,9 +2,10 @@
 import { createWriteStream, readFileSync } from 'node:fs';
 import { copyFile, mkdir, readdir, realpath, rename, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import picomatch from 'picomatch';
-import { create, extract, type ReadEntry } from 'tar';
+import { create, extract } from 'tar';
 import * as z from 'zod';
 import { MeshError, messageOf } from '../base/errors.ts';
 import type { Limits } from '../config/schema.ts';
@@ -92,7 +93,8 @@ export async function* archiveOf(root: string, paths: string[]): AsyncGenerator<
   // To tar, a name that starts with "@" is another archive.
   const names = paths.map((path) => `./${path}`);
   try {
-    yield* create({ cwd: root, follow: true, noDirRecurse: true, portable: true, strict: true }, names);
+    const options = { cwd: root, follow: true, noDirRecurse: true, portable: true, strict: true };
+    yield* Readable.from(create(options, names), { objectMode: false });
   } catch (error) {
     throw new MeshError(
       'bad_workspace',
@@ -115,9 +117,9 @@ export async function stageIncluded(
     const file = join(draft, 'archive');
     await pipeline(capped(source, limits), createWriteStream(file));
     const paths: string[] = [];
-    const filter = (name: string, entry: unknown): boolean => {
+    const filter = (name: string, entry: { type: string }): boolean => {
       const path = name.replace(/^\.\//, '');
-      return staysInside(path) && /^(File|Link)$/.test((entry as ReadEntry).type) && paths.push(path) > 0;
+      return staysInside(path) && /^(File|Link)$/.test(entry.type) && paths.push(path) > 0;
     };
     await extract({
       file,

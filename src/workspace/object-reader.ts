@@ -70,7 +70,7 @@ export class ObjectReader {
         return await use(left, pieces());
       } finally {
         // The next answer starts after whatever was not wanted, and a newline.
-        for (left += 1; left > 0; ) left -= (await answers.readUpTo(left)).length;
+        for (left += 1; left > 0;) left -= (await answers.readUpTo(left)).length;
       }
     });
     this.#session.turn = outcome.catch(() => {});

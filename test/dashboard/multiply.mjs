@@ -1,9 +1,9 @@
 // Gives a stopped node's database many copies of its first task: multiply.mjs FILE COUNT
 // It is a process of its own, since only its end frees the database's lock.
-import Sqlite from 'libsql';
+import { DatabaseSync } from 'node:sqlite';
 
 const [file, count] = process.argv.slice(2);
-const database = new Sqlite(file);
+const database = new DatabaseSync(file);
 const id = "printf('%08x-0000-4000-8000-000000000000', n)";
 const changed = { row: 'NULL', id, context: id, spec: `json_set(spec, '$.id', ${id}, '$.title', 'Chore ' || n)` };
 const columns = database

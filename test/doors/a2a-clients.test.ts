@@ -68,7 +68,7 @@ for (const version of ['1.0', '0.3']) {
   scenarios(`the A2A ${version} client`, hop, async (node, address) => {
     const client = await clientOf(version, `${node.url}/agents/${address}/`);
     return async (turn) => {
-      for (let message = request(turn.prompt, { contextId: turn.after?.conversation }); ; ) {
+      for (let message = request(turn.prompt, { contextId: turn.after?.conversation }); ;) {
         const { task, text = task.artifacts.map(textOf).join('') } = turn.onText
           ? await streamed(client, message, turn)
           : { task: await client.sendMessage(message) };

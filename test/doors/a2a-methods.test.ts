@@ -66,7 +66,7 @@ test('ListTasks filters and pages, with the last changed first', async () => {
   const all = [early.id, other.id, waiting.id, first.id];
 
   const paged = [];
-  for (let page = { nextPageToken: undefined }; page.nextPageToken !== ''; ) {
+  for (let page = { nextPageToken: undefined }; page.nextPageToken !== '';) {
     page = await list({ page_size: 1, pageToken: page.nextPageToken });
     assert.deepEqual([page.totalSize, page.pageSize, 'artifacts' in page.tasks[0]], [4, 1, false]);
     paged.push(page.tasks[0].id);

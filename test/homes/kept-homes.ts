@@ -3,8 +3,8 @@ import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { text } from 'node:stream/consumers';
-import Sqlite from 'libsql';
 import { AGENT, launch, PROGRAM } from '../support/nodes.ts';
 import { defer } from '../support/suite.ts';
 
@@ -18,15 +18,14 @@ export const filesUnder = (root) =>
     .map((entry) => join(entry.parentPath, entry.name));
 
 function relocateDatabase(path, from, to) {
-  const database = new Sqlite(path);
+  const database = new DatabaseSync(path, { returnArrays: true });
   const columns = database
     .prepare(
       "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type = 'TEXT'",
     )
-    .raw()
     .all();
   for (const [table, column] of columns)
-    database.prepare(`UPDATE ${table} SET ${column} = replace(${column}, ?, ?)`).run([from, to]);
+    database.prepare(`UPDATE ${table} SET ${column} = replace(${column}, ?, ?)`).run(from, to);
   // Leaves no old text in free pages, and nothing in the write-ahead log.
   database.exec('VACUUM; PRAGMA journal_mode=DELETE');
   database.close();

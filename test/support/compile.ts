@@ -27,7 +27,7 @@ export async function compile(files, directory) {
     splitting: true,
     packages: 'external',
     platform: 'node',
-    target: 'node20',
+    target: 'node26',
     format: 'esm',
     sourcemap: true,
     sourcesContent: false,

@@ -111,7 +111,7 @@ export function rerunWithOnlyLoopback() {
   if (!succeeds('unshare', ...unshare, 'true')) return;
   // The user's own keys and proxies stay behind.
   const kept = Object.entries(process.env).filter(([key]) =>
-    /^(PATH|HOME|TMPDIR|LANG|CI|ONLY|NO_COLOR|SPARE_KEYS)$/.test(key),
+    /^(PATH|HOME|TMPDIR|LANG|CI|ONLY|NO_COLOR|SPARE_KEYS|NODE_COMPILE_CACHE)$/.test(key),
   );
   const env = { ...Object.fromEntries(kept), IN_NETWORK_NAMESPACE: '1' };
   const command = [process.execPath, ...process.execArgv, ...process.argv.slice(1)];

@@ -13,7 +13,7 @@ export class Lines {
   ) {}
 
   *of(chunk: Buffer): Generator<Buffer> {
-    for (let start = 0; start < chunk.length; ) {
+    for (let start = 0; start < chunk.length;) {
       const end = chunk.indexOf(NEWLINE, start);
       const piece = chunk.subarray(start, end < 0 ? undefined : end);
       const isDropped = this.#size > this.longest;

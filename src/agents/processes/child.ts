@@ -128,7 +128,7 @@ export class Child {
     for (let wait = 1; performance.now() < deadline; wait = Math.min(wait * 2, 100)) {
       // Stopped first, none can fork a child that its death would then cut loose.
       const doomed = new Set<number>();
-      for (let before = -1; doomed.size > before && performance.now() < deadline; ) {
+      for (let before = -1; doomed.size > before && performance.now() < deadline;) {
         before = doomed.size;
         for (const pid of this.#pids()) if (!kept.has(pid) && signal(pid, 'SIGSTOP')) doomed.add(pid);
         if (doomed.size === 0) return;

@@ -1,6 +1,7 @@
 import { createPrivateKey, KeyObject, webcrypto, X509Certificate } from 'node:crypto';
 import { lstatSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import type { X509CertificateCreateSelfSignedParams } from '@peculiar/x509';
 import { MeshError, messageOf } from '../../base/errors.ts';
 import type { Certificate } from '../../net/listener.ts';
 import { writeDurably } from '../../store/state-file.ts';
@@ -16,13 +17,15 @@ export interface Identity {
   clientCertificate: Certificate;
 }
 
+type Keys = X509CertificateCreateSelfSignedParams['keys'];
+
 const ALGORITHMS = { ed25519: { name: 'Ed25519' }, ec: { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' } };
 
 /** A new private key and its self-signed certificate, as one PEM text. */
 async function selfSigned(algorithm: webcrypto.Algorithm): Promise<string> {
   await import('reflect-metadata');
   const x509 = await import('@peculiar/x509');
-  const keys = (await webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify'])) as webcrypto.CryptoKeyPair;
+  const keys = (await webcrypto.subtle.generateKey(algorithm, true, ['sign', 'verify'])) as Keys;
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     name: 'CN=a2a-mesh',
     // It is trusted by its key, so no clock can make it invalid.

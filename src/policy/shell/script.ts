@@ -149,7 +149,7 @@ class Walk {
   }
 
   private repeat(state: State, body: (from: State) => State): State {
-    for (let current = state; ; ) {
+    for (let current = state; ;) {
       const wider = either(
         current,
         this.withJumps(() => body(current)),
