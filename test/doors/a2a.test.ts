@@ -181,6 +181,19 @@ test('a caller that names no task, as acp-bridge does, is never asked and hears 
   assert.equal((await send(script({ crash: 'oh' }))).error.code, -32000);
 });
 
+test("a stream holds no character at which a client's line reader would break an event", async () => {
+  const [node] = await hop();
+  const text = 'a\x85b\u2028c\u2029d';
+  const message = { messageId: randomUUID(), role: 'ROLE_USER', parts: [{ text }] };
+  const events = await (await node.post('SendStreamingMessage', { message })).text();
+  const { id } = await node.run('bot', text);
+  const log = await (await node.client.open(`/api/tasks/${id}/events`)).setEncoding('utf8').toArray();
+  for (const sent of [events, log.join('')]) {
+    assert.ok(sent.includes('echo: a\\u0085b\\u2028c\\u2029d'), sent);
+    assert.doesNotMatch(sent, /[\x85\u2028\u2029]/);
+  }
+});
+
 test('a client that offers to upgrade to h2c is answered as usual', async () => {
   const [, node] = await hop();
   const headers = { authorization: `Bearer ${MESH_TOKEN}`, connection: 'upgrade', upgrade: 'h2c' };

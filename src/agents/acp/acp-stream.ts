@@ -1,6 +1,7 @@
 import type { Readable, Writable } from 'node:stream';
 import type { AnyMessage, Stream } from '@agentclientprotocol/sdk';
 import { type ErrorCode, MeshError } from '../../base/errors.ts';
+import { jsonLine } from '../../base/json-line.ts';
 import type { Limits } from '../../config/schema.ts';
 import type { Reply } from '../../net/calls.ts';
 import { shapeOf } from '../../net/json-shape.ts';
@@ -120,11 +121,11 @@ export function acpStream(
   };
   const send = (message: object): void => {
     if (!unsent) setImmediate(flush);
-    unsent += `${JSON.stringify(message)}\n`;
+    unsent += jsonLine(message);
   };
   const writable = new WritableStream<AnyMessage>({
     write(answer): void {
-      const text = `${JSON.stringify(answer)}\n`;
+      const text = jsonLine(answer);
       // After a cancel, the agent must hear of that before it hears that its questions are closed.
       flush();
       stdin.write(text, backlog.answered(text.length));

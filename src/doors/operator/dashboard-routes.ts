@@ -1,5 +1,7 @@
 // What the dashboard reads besides the CLI's routes. All of it is worked out when asked for, so tasks pay nothing.
+
 import { setTimeout as pause } from 'node:timers/promises';
+import { jsonLine } from '../../base/json-line.ts';
 import { parse } from '../../base/parse.ts';
 import { bearerOf } from '../../net/gate.ts';
 import { hangUpSignal, sendChunk } from '../../net/http.ts';
@@ -39,7 +41,7 @@ export function dashboardRoutes(parts: OverviewParts & PageParts): Route[] {
         const json = JSON.stringify(value);
         return sent.get(key) !== json && sent.set(key, json);
       });
-      await sendChunk(response, `${JSON.stringify(Object.fromEntries(changed))}\n`);
+      await sendChunk(response, jsonLine(Object.fromEntries(changed)));
       await pause(FEED_EVERY_MS, undefined, { ref: false });
     }
     response.end();

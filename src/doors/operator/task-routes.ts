@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { pipeline } from 'node:stream/promises';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
+import { jsonLine } from '../../base/json-line.ts';
 import { parse } from '../../base/parse.ts';
 import { PERMISSION_MODES } from '../../config/modes.ts';
 import { duration, oneOf } from '../../config/values.ts';
@@ -111,7 +112,7 @@ export function taskRoutes({ service, journal, changes, audit, limits }: TaskPar
     const pages = task.follow(queryOf(afterSchema, call).after, hangUpSignal(response));
     response.writeHead(200, { 'content-type': 'application/x-ndjson' });
     for await (const page of pages)
-      await sendChunk(response, `${JSON.stringify({ events: page, task: viewOf(task) } satisfies Update)}\n`);
+      await sendChunk(response, jsonLine({ events: page, task: viewOf(task) } satisfies Update));
     response.end();
   }
 
