@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { PassThrough } from 'node:stream';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { acpStream } from '../../src/agents/acp/acp-stream.ts';
 import { Output } from '../../src/agents/output.ts';
 import { Queue } from '../../src/agents/queue.ts';
@@ -12,7 +12,7 @@ test("however an agent's bytes are cut, its messages arrive whole and in order, 
     text: fc.string({ unit: 'grapheme' }),
     end: fc.constantFrom('\n', '\r\n'),
   });
-  const property = fc.asyncProperty(fc.array(line), fc.integer({ min: 1, max: 40 }), async (lines, step) => {
+  const property = fc.property(fc.array(line), fc.integer({ min: 1, max: 40 }), async (lines, step) => {
     const stdout = new PassThrough();
     const received = [];
     const { readable } = acpStream(
@@ -36,7 +36,7 @@ test("however an agent's bytes are cut, its messages arrive whole and in order, 
   await fc.assert(property, { seed: 3 });
 });
 
-test('chunks are joined into few events, and none ends in half a character', () => {
+test('chunks are joined into few events, and none ends in half a character', async () => {
   const property = fc.property(fc.integer({ min: 1, max: 9999 }), fc.constantFrom('😀', 'a😀'), (step, unit) => {
     const [whole, texts] = [unit.repeat(70_000), []];
     const output = new Output({ append: ({ text }) => texts.push(text) }, 1e9, assert.fail);
@@ -44,12 +44,12 @@ test('chunks are joined into few events, and none ends in half a character', () 
     output.close();
     assert.ok(texts.join('') === whole && texts.length <= 4 && texts.every((text) => text.isWellFormed()));
   });
-  fc.assert(property, { seed: 4, numRuns: 20 });
+  await fc.assert(property, { seed: 4, numRuns: 20 });
 });
 
 test('a queue never overfills, keeps each conversation in order, and lets everyone through', async () => {
   const job = fc.record({ conversation: fc.constantFrom('a', 'b', 'c', 'd'), cancelled: fc.boolean() });
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.scheduler(),
     fc.array(job),
     fc.integer({ min: 1, max: 3 }),

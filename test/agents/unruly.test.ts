@@ -1,7 +1,7 @@
 // An agent that breaks the protocol, over a hop: whatever the executor makes of it, the origin must be able to read.
 import assert from 'node:assert/strict';
 import { fileURLToPath } from 'node:url';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { script, scripted, startMesh } from '../support/nodes.ts';
 import { perFile, test } from '../support/suite.ts';
 
@@ -113,7 +113,7 @@ test('whatever an agent sends, its task ends with a known cause, and the next ta
   const [a] = await mesh();
   const go = a.signal('go');
   const other = await a.submit('bot', script({ wait: go.path }, { say: 'fine' }));
-  const runs = fc.sample(fc.array(anyStep, { minLength: 4, maxLength: 12 }), {
+  const runs = await fc.sample(fc.array(anyStep, { minLength: 4, maxLength: 12 }), {
     seed: Number(process.env.SEED ?? 11),
     numRuns: Number(process.env.RUNS ?? 40),
   });

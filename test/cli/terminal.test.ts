@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import widthOf from 'string-width';
 import { Secrets } from '../../src/base/secrets.ts';
 import { didYouMean } from '../../src/base/suggest.ts';
@@ -42,7 +42,7 @@ test('no line of a table is wider than the window', async () => {
   });
   const fits = async (rows, window) =>
     (await layOut(['A', 'B', 'C', 'D'], rows, window)).every((line) => widthOf(line) <= window);
-  await fc.assert(fc.asyncProperty(fc.array(row, { maxLength: 4 }), fc.integer({ min: 1, max: 120 }), fits), {
+  await fc.assert(fc.property(fc.array(row, { maxLength: 4 }), fc.integer({ min: 1, max: 120 }), fits), {
     seed: 1,
   });
 });

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { readPipeline } from '../../src/collab/pipeline-file.ts';
 import { promptFrom } from '../../src/collab/step-prompt.ts';
 import { script, scripted, startMesh } from '../support/nodes.ts';
@@ -302,7 +302,7 @@ test('a prompt that would repeat a reply past the size of a request is refused b
   assert.throws(() => promptFrom('{{a}}'.repeat(9999), values, false, 2 << 20), /limits\.request_body/);
 });
 
-test('any nesting of groups and steps gives a plan or a refusal', () => {
+test('any nesting of groups and steps gives a plan or a refusal', async () => {
   const step = fc.record(
     {
       id: fc.constantFrom('a', 'b'),
@@ -326,7 +326,7 @@ test('any nesting of groups and steps gives a plan or a refusal', () => {
       assert.equal(error.code, 'bad_request', error.stack);
     }
   });
-  fc.assert(property, { seed: 2, numRuns: 500 });
+  await fc.assert(property, { seed: 2, numRuns: 500 });
 });
 
 test.run();

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { homedir } from 'node:os';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { loadConfig, parseConfig } from '../../src/config/load.ts';
 import { test } from '../support/suite.ts';
 
@@ -117,10 +117,10 @@ test("acp-bridge's other keys are ignored with one notice, and an unset variable
   );
 });
 
-test('any value under any section gives a config or a config error', () => {
+test('any value under any section gives a config or a config error', async () => {
   const section = fc.constantFrom('server', 'security', 'mesh', 'agents', 'projects', 'limits');
   const key = fc.constantFrom('port', 'tls', 'seeds', 'allowed_ips', 'claude', 'retention', '__proto__');
-  fc.assert(
+  await fc.assert(
     fc.property(section, key, fc.jsonValue(), (outer, inner, value) => {
       try {
         assert.equal(typeof read(JSON.stringify({ [outer]: { [inner]: value } })).server.port, 'number');

@@ -11,12 +11,12 @@ import { defer, perFile, tempDir, test } from '../support/suite.ts';
 function archiveOf(files) {
   const cwd = tempDir();
   for (const [name, text] of Object.entries(files)) writeFileSync(join(cwd, name), text);
-  return tar.create({ cwd, gzip: true, sync: true }, ['.']).read();
+  return Buffer.concat([...tar.createSync({ cwd, gzip: true }, ['.'])]);
 }
 
 function filesIn(archive) {
   const cwd = tempDir();
-  tar.extract({ cwd, sync: true }).end(archive);
+  tar.extractSync({ cwd, input: archive });
   return Object.fromEntries(readdirSync(cwd).map((name) => [name, readFileSync(join(cwd, name), 'utf8')]));
 }
 

@@ -48,13 +48,13 @@ async function startBridge(post = call) {
     const [peer] = [...peers].find(([, skills]) => skills.includes(skill));
     const params = { skill, message: { parts: [{ type: 'text', text }] } };
     if (directory) {
-      bucket.set('/bucket/in', tar.create({ cwd: directory, gzip: true, sync: true }, ['.']).read());
+      bucket.set('/bucket/in', Buffer.concat([...tar.createSync({ cwd: directory, gzip: true }, ['.'])]));
       Object.assign(params, { workspace_in_url: `${url}/bucket/in`, workspace_out_url: `${url}/bucket/out` });
     }
     const body = { jsonrpc: '2.0', id: 1, method: 'tasks/send', params };
     const { result, error } = await (await post(`${peer}/a2a`, MESH_TOKEN, body, { 'x-a2a-hop': '1' })).json();
     if (error) throw Object.assign(new Error(error.message), error);
-    if (directory) tar.extract({ cwd: directory, sync: true }).end(bucket.get('/bucket/out'));
+    if (directory) tar.extractSync({ cwd: directory, input: bucket.get('/bucket/out') });
     return (result.artifacts ?? []).flatMap(({ parts }) => parts.map((part) => part.text ?? '')).join('');
   }
   return { host, dialled, peers, announce, delegate };

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { inspect } from 'node:util';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Pool } from 'undici';
 import { script, scripted, startNode } from '../support/nodes.ts';
 import { makeProject } from '../support/project.ts';
@@ -14,8 +14,8 @@ const IS_LONG = process.env.FUZZ_RUNS === 'all';
 const patience = IS_LONG ? { timeout: 1_800_000 } : {};
 const BODY_LIMIT = 1 << 20;
 
-const sample = (arbitrary, numRuns) => fc.sample(arbitrary, { seed: 11, numRuns, unbiased: true });
-const some = (cases, count) => (IS_LONG ? cases : sample(fc.nat(cases.length - 1), count).map((at) => cases[at]));
+const sample = (arbitrary, numRuns) => fc.sample(arbitrary, { seed: 11, numRuns, plugins: [fc.unbiased()] });
+const some = async (cases, count) => (IS_LONG ? cases : sample(fc.constantFrom(...cases), count));
 const brief = (value) =>
   inspect(value, { depth: 5, maxArrayLength: 5 })
     .replace(/x{99,}/g, '…')
@@ -98,11 +98,11 @@ test(
     const cases = requests.flatMap((request) =>
       spoilers(request.query ?? request.body).map((spoil) => [request, spoil]),
     );
-    for (const [request, spoil] of some(cases, 250))
+    for (const [request, spoil] of await some(cases, 250))
       await send(request, request.query ? spoil() : JSON.stringify(spoil()));
     // A changed byte in a URL or a path could name something else.
     const plain = requests.filter(({ body }) => body && !/http:|image_url|"cwd"/.test(JSON.stringify(body)));
-    for (const [request, edit] of sample(fc.tuple(fc.constantFrom(...plain), edits), IS_LONG ? 5000 : 100))
+    for (const [request, edit] of await sample(fc.tuple(fc.constantFrom(...plain), edits), IS_LONG ? 5000 : 100))
       await send(request, edited(request.body, edit));
     await assertServes(node);
   },
@@ -134,12 +134,13 @@ function overStdio(node, ...args) {
 /** Params that are no object, or hold a wrong `_meta`, make no JSON-RPC request of it, so they may go unanswered. */
 async function spoilCalls({ call, write }, valid) {
   const cases = valid.flatMap(({ method, params }) => spoilers(params).map((spoil) => [method, spoil]));
-  for (const [method, spoil] of some(cases, 60)) {
+  for (const [method, spoil] of await some(cases, 60)) {
     const params = spoil();
     if (params?.constructor === Object && !('_meta' in params)) await call(method, params);
     else write(Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: 1, method, params })));
   }
-  for (const edit of sample(edits, IS_LONG ? 2000 : 40)) write(edited({ jsonrpc: '2.0', id: 1, ...valid[0] }, edit));
+  for (const edit of await sample(edits, IS_LONG ? 2000 : 40))
+    write(edited({ jsonrpc: '2.0', id: 1, ...valid[0] }, edit));
 }
 
 test("the editor's door outlasts spoilt calls, and then still takes a turn", async () => {

@@ -1,5 +1,5 @@
 // Seeded damage to sound values, for the tests that fuzz a link.
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
 const RUNS = Number(process.env.FUZZ_RUNS ?? 50);
 const odd = fc.constantFrom('', '__proto__', '\0', '\ud800', '../..', 'f'.repeat(64), -1, 0, 0.5, 2 ** 53 - 1, null);
@@ -20,4 +20,4 @@ export const damaged = (sound) =>
   fc.tuple(fc.constantFrom(...pathsIn(sound)), junk).map((how) => replaced(sound, ...how));
 
 export const check = (arbitrary, holds, share = 1) =>
-  fc.assert(fc.asyncProperty(arbitrary, holds), { seed: 11, numRuns: RUNS * share, endOnFailure: true });
+  fc.assert(fc.property(arbitrary, holds), { seed: 11, numRuns: RUNS * share, endOnFailure: true });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { MeshError } from '../../src/base/errors.ts';
 import { decodeFrame, encodeFrame, FRAME_BYTES } from '../../src/mesh/links/frame.ts';
 import { Pacer } from '../../src/mesh/links/pacer.ts';
@@ -10,13 +10,13 @@ import { test } from '../support/suite.ts';
 const bytes = fc.uint8Array({ maxLength: 40 }).map((array) => Buffer.from(array));
 const kind = fc.constantFrom('open', 'data', 'end', 'reset', 'credit', 'ack', 'free');
 
-test('a frame decodes to what was encoded', () => {
+test('a frame decodes to what was encoded', async () => {
   const frames = fc.record({ kind, stream: fc.integer({ min: 0, max: 2 ** 32 - 1 }), payload: bytes });
   const holds = (frame) => assert.deepEqual(decodeFrame(encodeFrame(frame)), { ...frame });
-  fc.assert(fc.property(frames, holds), { seed: 1 });
+  await fc.assert(fc.property(frames, holds), { seed: 1 });
 });
 
-test('any bytes are either refused or the one encoding of a frame', () => {
+test('any bytes are either refused or the one encoding of a frame', async () => {
   const holds = (first, rest) => {
     const input = Buffer.concat([Buffer.from(first), rest]);
     try {
@@ -25,7 +25,7 @@ test('any bytes are either refused or the one encoding of a frame', () => {
       return error instanceof MeshError;
     }
   };
-  fc.assert(fc.property(fc.array(fc.nat(8), { maxLength: 1 }), bytes, holds), { seed: 2, numRuns: 500 });
+  await fc.assert(fc.property(fc.array(fc.nat(8), { maxLength: 1 }), bytes, holds), { seed: 2, numRuns: 500 });
 });
 
 test('a peer that sends past its credit, or opens a number that is not its own, breaks the protocol', () => {

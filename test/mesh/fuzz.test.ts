@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { connect } from 'node:net';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { decodeInvite } from '../../src/mesh/joining/invite-code.ts';
 import { encodeFrame } from '../../src/mesh/links/frame.ts';
 import { Connection } from '../../src/mesh/meeting/connection.ts';

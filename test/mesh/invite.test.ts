@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { decodeInvite, encodeInvite } from '../../src/mesh/joining/invite-code.ts';
 import { test, until } from '../support/suite.ts';
 import { linked, Network, namesAt, peerOf, TOKEN } from './nodes.ts';
@@ -19,24 +19,24 @@ const invites = fc.record({
   addresses: fc.array(address, { minLength: 1, maxLength: 8 }),
 });
 
-test('a code gives back its invite, however it was wrapped, quoted or introduced', () => {
+test('a code gives back its invite, however it was wrapped, quoted or introduced', async () => {
   const breaks = fc.constantFrom(' ', '\r\n', '\n> ', '\u00a0', '\u200b', '\u00ad', ' \\\n\t');
   const around = fc.constantFrom(['', '\n'], ['“', '”.'], ['`', '`'], ['\ufeff$ a2a-mesh join ', '']);
   const holds = (invite, width, gap, [before, after]) => {
     const wrapped = encodeInvite(invite).replace(new RegExp(`.{${width}}`, 'g'), `$&${gap}`);
     assert.deepEqual(decodeInvite(before + wrapped + after), { ...invite });
   };
-  fc.assert(fc.property(invites, fc.integer({ min: 1, max: 80 }), breaks, around, holds), { seed: 4 });
+  await fc.assert(fc.property(invites, fc.integer({ min: 1, max: 80 }), breaks, around, holds), { seed: 4 });
 });
 
-test('a code with a right checksum is refused unless it holds one to eight addresses', () => {
+test('a code with a right checksum is refused unless it holds one to eight addresses', async () => {
   const holds = (invite, addresses) =>
     assert.throws(() => decodeInvite(encodeInvite({ ...invite, addresses })), { code: 'bad_invite' });
   const junk = fc.array(fc.string({ unit: 'binary' }), { maxLength: 2 });
-  fc.assert(fc.property(invites, fc.oneof(junk, fc.array(address, { minLength: 9 })), holds), { seed: 6 });
+  await fc.assert(fc.property(invites, fc.oneof(junk, fc.array(address, { minLength: 9 })), holds), { seed: 6 });
 });
 
-test('a code with a character changed, or cut short, is refused', () => {
+test('a code with a character changed, or cut short, is refused', async () => {
   const holds = (invite, position, character) => {
     const code = encodeInvite(invite);
     const at = position % code.length;
@@ -44,7 +44,7 @@ test('a code with a character changed, or cut short, is refused', () => {
     assert.throws(() => decodeInvite(code.slice(0, at) + character + code.slice(at + 1)), { code: 'bad_invite' });
     assert.throws(() => decodeInvite(code.slice(0, at)), { code: 'bad_invite' });
   };
-  fc.assert(fc.property(invites, fc.nat(), fc.constantFrom(...'AQgw09-_=é'), holds), { seed: 5, numRuns: 300 });
+  await fc.assert(fc.property(invites, fc.nat(), fc.constantFrom(...'AQgw09-_=é'), holds), { seed: 5, numRuns: 300 });
 });
 
 test("of two new nodes the joiner adopts the inviter's mesh; the code, its use and the mesh outlast restarts", async () => {

@@ -4,7 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { z } from 'zod';
 import { MeshError } from '../../src/base/errors.ts';
 import { MESH_TOKEN, startNode, TestNode } from '../support/nodes.ts';

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { generateKeyPairSync } from 'node:crypto';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { extend, headOf, rotate, settle } from '../../src/mesh/members/rotation.ts';
 import { seal, unseal } from '../../src/mesh/members/seal.ts';
 import { publicKeyOf } from '../../src/mesh/members/signature.ts';
@@ -24,7 +24,7 @@ test('a sealed token opens with the one key that it was sealed to', () => {
   }
 });
 
-test('whatever is revoked wherever, those who stay end with one token that no one else ever held', () => {
+test('whatever is revoked wherever, those who stay end with one token that no one else ever held', async () => {
   const node = fc.nat(identities.length - 1);
   const steps = fc.array(fc.tuple(fc.constantFrom('revoke', 'tell', 'tell'), node, node), {
     minLength: 3,
@@ -60,7 +60,7 @@ test('whatever is revoked wherever, those who stay end with one token that no on
       for (const { target } of issued) assert.ok(!everHeld[target].has(holdings[index].token));
     }
   };
-  fc.assert(fc.property(steps, holds), { seed: 3, numRuns: 25 });
+  await fc.assert(fc.property(steps, holds), { seed: 3, numRuns: 25 });
 });
 
 test('of two rotations with equal lists the lower hash wins, and no third is made', () => {

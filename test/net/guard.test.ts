@@ -8,7 +8,7 @@ import { connect, createServer as createTcpServer, Socket } from 'node:net';
 import { join } from 'node:path';
 import { buffer, text } from 'node:stream/consumers';
 import { createServer as createTlsServer } from 'node:tls';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { classOf } from '../../src/net/address-class.ts';
 import { Guard } from '../../src/net/guard.ts';
 import { defer, tempDir, test, until } from '../support/suite.ts';
@@ -103,11 +103,11 @@ test('listing everything, or dialling a peer, opens private addresses but never 
   for (const [, host] of rows(UNLESS_LISTED)) await guard.check(`http://${host}/`);
 });
 
-test('an IPv4 address is never more public inside an IPv6 one', () => {
+test('an IPv4 address is never more public inside an IPv6 one', async () => {
   const property = fc.property(fc.ipV4(), (ip) => {
     for (const prefix of ['::ffff:', '64:ff9b::', '2600::5efe:']) assert.equal(classOf(prefix + ip), classOf(ip));
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 test('only http and https URLs whose name resolves pass', async () => {

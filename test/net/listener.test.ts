@@ -4,7 +4,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { loadIdentity } from '../../src/mesh/members/identity.ts';
 import { bearerOf, Gate } from '../../src/net/gate.ts';
 import { Listener } from '../../src/net/listener.ts';
@@ -63,7 +63,7 @@ test('any bytes at the port end in a closed connection, and the next caller is s
     for (const [at, byte] of changes) bytes[at % bytes.length] = byte;
     await closed(open(port, Buffer.concat([bytes.subarray(0, cut ?? undefined), tail])).end());
   };
-  const property = fc.asyncProperty(samples, edits, fc.option(fc.nat(60), { freq: 2 }), fc.uint8Array(), holds);
+  const property = fc.property(samples, edits, fc.option(fc.nat(60), { freq: 2 }), fc.uint8Array(), holds);
   await fc.assert(property, { seed: 7, numRuns: RUNS });
   for (const tls of [false, true]) assert.equal(await statusOf(open(port, get('/work', 'right'), tls)), '200');
 });

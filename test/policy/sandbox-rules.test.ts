@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, realpathSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { bubblewrapArguments } from '../../src/policy/bubblewrap.ts';
 import { isWithin } from '../../src/policy/paths.ts';
 import { routeTo } from '../../src/policy/sandbox-paths.ts';
@@ -19,7 +19,7 @@ const NOTHING = {
   mounts: [],
 };
 
-test('whatever is granted around a secret, it stays hidden and the slot inside it stays writable', () => {
+test('whatever is granted around a secret, it stays hidden and the slot inside it stays writable', async () => {
   const root = tempDir();
   const places = ['', 'u', 'u/.ssh', 'u/.ssh/bin', 'u/a', 'u/a/node', 'u/a/node/slots', 'u/a/node/slots/one', 'b'];
   const paths = places.map((place) => join(root, place));
@@ -44,7 +44,7 @@ test('whatever is granted around a secret, it stays hidden and the slot inside i
       assert.deepEqual([ssh, sshBin, node, slots, slot].map(kindAt), ['hide', 'hide', 'hide', 'hide', 'write']);
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 100 });
+  await fc.assert(property, { seed: 1, numRuns: 100 });
 });
 
 test("other people's homes are hidden, unless the agent has workspace trust or is given a place there", () => {

@@ -29,7 +29,7 @@ function openCopy(change = (bytes) => bytes) {
 }
 
 test('after a clean stop, the one file holds everything', () => {
-  assert.deepEqual(openCopy().all('SELECT * FROM heartbeats'), [{ agent: 'bot', books: 'books' }]);
+  assert.deepEqual(structuredClone(openCopy().all('SELECT * FROM heartbeats')), [{ agent: 'bot', books: 'books' }]);
 });
 
 test('damage that only a read meets is named, with the way out', () => {

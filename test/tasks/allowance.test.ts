@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { shareFor, spentBy } from '../../src/tasks/allowance.ts';
 import { test } from '../support/suite.ts';
 
 const limits = { delegation_depth: 3, subtasks: 32 };
 
-test('however tasks delegate and end, a root never has more than its allowance under it, nor any too deep', () => {
+test('however tasks delegate and end, a root never has more than its allowance under it, nor any too deep', async () => {
   const property = fc.property(
     fc.array(fc.tuple(fc.nat(), fc.integer({ min: 0, max: 4 })), { maxLength: 300, size: 'max' }),
     (moves) => {
@@ -34,7 +34,7 @@ test('however tasks delegate and end, a root never has more than its allowance u
       assert.ok(tasks.length - 1 <= 32 && tasks.every(({ depth }) => depth <= 3));
     },
   );
-  fc.assert(property, { seed: 11, numRuns: 200 });
+  await fc.assert(property, { seed: 11, numRuns: 200 });
 });
 
 test('a root can run 19 subtasks at once, and all 32 one after another', () => {

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Database } from '../../src/store/database.ts';
 import { Journal } from '../../src/tasks/journal.ts';
 import { tempDir, test } from '../support/suite.ts';
@@ -35,7 +35,7 @@ const event = fc.oneof(
 
 test('from any point, a reader gets each event once and in order, and a reopened journal folds to the same state', async () => {
   const { database, create } = open();
-  const property = fc.asyncProperty(
+  const property = fc.property(
     fc.array(event, { maxLength: 90, size: 'max' }),
     fc.nat(),
     fc.boolean(),

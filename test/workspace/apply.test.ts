@@ -5,7 +5,7 @@ import { once } from 'node:events';
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { parentsOf } from '../../src/workspace/paths.ts';
 import { tempDir, test } from '../support/suite.ts';
 import { contents, ends, failure, lines, read, repository, sh, write } from './trip.ts';
@@ -252,7 +252,7 @@ test('random edits on both sides lose nothing, and undo gives back the same byte
   const root = tempDir();
   const outcomes = { clean: 0, merged: 0, conflict: 0 };
   const words = (files, who) => JSON.stringify(files).match(new RegExp(`<${who}\\d+>`, 'g')) ?? [];
-  const property = fc.asyncProperty(edits(8), edits(5), edits(4), async (first, byAgent, byUser) => {
+  const property = fc.property(edits(8), edits(5), edits(4), async (first, byAgent, byUser) => {
     for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
     write(root, { '.gitignore': '*.log\n', b: lines(12), 'a/x': lines(12), 'c d': lines(12) });
     perform(root, 'first', first);
@@ -308,7 +308,6 @@ test('random edits on both sides lose nothing, and undo gives back the same byte
     seed: 3,
     numRuns: Number(process.env.RUNS ?? 30),
     endOnFailure: true,
-    includeErrorInReport: true,
   });
   assert.ok(
     Object.values(outcomes).every((count) => count > 0),

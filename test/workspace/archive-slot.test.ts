@@ -17,7 +17,7 @@ const LOCK =
 async function setUp(limits = {}) {
   const given = tempDir();
   write(given, { given: 'g' });
-  const archives = { '/in': tar.create({ cwd: given, gzip: true, sync: true }, ['.']).read() };
+  const archives = { '/in': Buffer.concat([...tar.createSync({ cwd: given, gzip: true }, ['.'])]) };
   const server = createServer(async (request, response) => {
     if (request.method === 'PUT') archives[request.url] = await buffer(request);
     response.end(request.method === 'GET' ? archives[request.url] : '');
@@ -38,7 +38,7 @@ async function setUp(limits = {}) {
   }
   function uploaded() {
     const cwd = tempDir();
-    tar.extract({ cwd, sync: true }).end(archives['/out']);
+    tar.extractSync({ cwd, input: archives['/out'] });
     return contents(cwd);
   }
   return { run, uploaded };

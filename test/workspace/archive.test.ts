@@ -5,7 +5,7 @@ import * as fs from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname, join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { Header, list, Pax } from 'tar';
 import { configSchema } from '../../src/config/schema.ts';
 import { packArchive, unpackArchive } from '../../src/workspace/archive.ts';
@@ -100,7 +100,7 @@ test('any names and contents survive the round trip', async () => {
   const name = fc.string({ unit: fc.constantFrom(...'ab =\n\\語😀'), minLength: 1, maxLength: 60, size: 'max' });
   const path = fc.array(name, { minLength: 1, maxLength: 3 }).map((parts) => `${parts.join('/')}.f`);
   const tree = fc.dictionary(path, fc.base64String({ maxLength: 1100, size: 'max' }), { maxKeys: 5 });
-  const property = fc.asyncProperty(tree, async (files) => {
+  const property = fc.property(tree, async (files) => {
     assert.deepEqual(treeOf(await roundTrip(directoryOf(files))), { ...files });
   });
   await fc.assert(property, { seed: 1, numRuns: 30 });
@@ -202,23 +202,20 @@ test('changed bytes give a clear refusal or a tree, and never another error', as
     fc.oneof(fc.nat(511), fc.nat(5), fc.integer({ min: 100, max: 160 })),
   );
   const byte = fc.oneof(fc.nat(255), fc.constantFrom(...Buffer.from('01257SLKxg./\0')));
-  const property = fc.asyncProperty(
-    fc.array(fc.tuple(place, byte), { minLength: 1, maxLength: 4 }),
-    async (changes) => {
-      const changed = Buffer.from(tar);
-      for (const [[block, at], value] of changes) {
-        const bytes = changed.subarray(block * 512, block * 512 + 512).fill(value, at, at + 1);
-        // With a true checksum, the change gets past the first check.
-        if (!bytes.includes('ustar') || (at >= 148 && at < 156)) continue;
-        const sum = bytes.fill(' ', 148, 156).reduce((total, each) => total + each, 0);
-        bytes.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
-      }
-      await unpack(changed, { workspace_size: 1e6 }).catch((error) =>
-        assert.match(error.code, /^(bad_archive|too_large)$/, error.stack),
-      );
-    },
-  );
-  await fc.assert(property, { seed: 1, numRuns: Number(process.env.RUNS ?? 100), includeErrorInReport: true });
+  const property = fc.property(fc.array(fc.tuple(place, byte), { minLength: 1, maxLength: 4 }), async (changes) => {
+    const changed = Buffer.from(tar);
+    for (const [[block, at], value] of changes) {
+      const bytes = changed.subarray(block * 512, block * 512 + 512).fill(value, at, at + 1);
+      // With a true checksum, the change gets past the first check.
+      if (!bytes.includes('ustar') || (at >= 148 && at < 156)) continue;
+      const sum = bytes.fill(' ', 148, 156).reduce((total, each) => total + each, 0);
+      bytes.write(`${sum.toString(8).padStart(6, '0')}\0`, 148);
+    }
+    await unpack(changed, { workspace_size: 1e6 }).catch((error) =>
+      assert.match(error.code, /^(bad_archive|too_large)$/, error.stack),
+    );
+  });
+  await fc.assert(property, { seed: 1, numRuns: Number(process.env.RUNS ?? 100) });
 });
 
 test('a path or link that leaves the directory is refused by name, with nothing written', async () => {
@@ -304,7 +301,7 @@ test(
     defer(() => server.close());
     await once(server, 'listening');
     const seen = [];
-    await list({ file: await pack(source), onReadEntry: (item) => seen.push([item.path, item.type, item.linkpath]) });
+    await list({ file: await pack(source), onEntry: (item) => seen.push([item.path, item.type, item.linkpath]) });
     assert.deepEqual(seen, [
       ['./', 'Directory', undefined],
       ['./a', 'File', undefined],

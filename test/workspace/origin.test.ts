@@ -5,7 +5,7 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { checkChanges, survey } from '../../src/workspace/inspect.ts';
 import { manifestSchema } from '../../src/workspace/manifest.ts';
 import { Store } from '../../src/workspace/store.ts';
@@ -127,7 +127,7 @@ test('a pack that is cut or changed anywhere is refused, and the sound one still
   const result = await executor.collect(received, slot);
   const pack = await buffer(executor.serve(received, result, { want: 'result' }));
   const receive = (bytes) => origin.receive(sent, result, async () => Readable.from([bytes]));
-  const property = fc.asyncProperty(fc.nat(pack.length - 1), fc.nat(255), fc.boolean(), async (at, flip, resealed) => {
+  const property = fc.property(fc.nat(pack.length - 1), fc.nat(255), fc.boolean(), async (at, flip, resealed) => {
     const bytes = flip % 4 === 0 ? pack.subarray(0, at) : Buffer.from(pack).fill(pack[at] ^ flip, at, at + 1);
     // With a true checksum, the damage gets past git's first check. A few bits, such as zlib's padding, mean nothing.
     if (resealed && bytes.length === pack.length)
@@ -145,7 +145,7 @@ test('a pack that is cut or changed anywhere is refused, and the sound one still
     );
     await origin.forget({ ...sent, task: 'fuzzed' });
   });
-  await fc.assert(property, { seed: 5, numRuns: Number(process.env.RUNS ?? 15), includeErrorInReport: true });
+  await fc.assert(property, { seed: 5, numRuns: Number(process.env.RUNS ?? 15) });
   await receive(pack);
   await origin.apply(sent, result, {});
   assert.deepEqual(contents(root), contents(slot.tree));

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { effectsOfCommand } from '../../../src/policy/shell/script.ts';
 import { tempDir, test } from '../../support/suite.ts';
 
@@ -86,7 +86,7 @@ test(
 
 test(
   'on random syntax the classifier sees every call that bash makes, or asks',
-  () => {
+  async () => {
     const cwd = tempDir();
     const noise = fc.constantFrom('', '', '', '', '\\', '\\\n', '\n', '"', "'", '#', ' ', '`', ')', '}', '$', ';', 'E');
     const frames = [
@@ -118,7 +118,7 @@ test(
       [': #', '\n'],
     ];
     const layer = fc.tuple(fc.constantFrom(...frames), noise, noise, noise);
-    fc.assert(
+    await fc.assert(
       fc.property(fc.array(layer, { minLength: 1, maxLength: 4 }), (layers) => {
         const source = layers.reduce((inner, [[open, close], a, b, c]) => open + a + inner + b + close + c, 'mark a');
         assert.deepEqual(unseenCalls(source, cwd), [], JSON.stringify(source));

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { grantFor } from '../../../src/policy/permissions.ts';
 import { test } from '../../support/suite.ts';
 import { judge } from '../machine.ts';
@@ -59,7 +59,7 @@ test("the grant for a risky command stops that question, but never opens the nod
   expectAll(NODE_DATA, /^deny deny deny deny$/, { allow: BROAD });
 });
 
-test('no nesting of wrappers hides a command from a deny rule', () => {
+test('no nesting of wrappers hides a command from a deny rule', async () => {
   const quote = (text) => `'${text.replaceAll("'", "'\\''")}'`;
   const wrap = fc.constantFrom(
     (inner) => `sh -c ${quote(inner)}`,
@@ -72,7 +72,7 @@ test('no nesting of wrappers hides a command from a deny rule', () => {
     (inner) => `ls | xargs sh -c ${quote(inner)}`,
     (inner) => `cat <( ${inner} )`,
   );
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(wrap, { maxLength: 5 }), (wraps) => {
       const command = wraps.reduce((inner, next) => next(inner), 'git push origin');
       assert.equal(judge(command, 'auto', { deny: ['git push*'] }).outcome, 'deny', command);
@@ -81,7 +81,7 @@ test('no nesting of wrappers hides a command from a deny rule', () => {
   );
 });
 
-test('any jumble of shell syntax gets a decision, and a privileged command before it is still seen', () => {
+test('any jumble of shell syntax gets a decision, and a privileged command before it is still seen', async () => {
   const pieces = [
     ...'"\'`$(){}[]<>|&;#\\\n *=~',
     '$(',
@@ -96,7 +96,7 @@ test('any jumble of shell syntax gets a decision, and a privileged command befor
     'git ',
     'sh -c ',
   ];
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(fc.constantFrom(...pieces), { maxLength: 30, size: 'max' }), (parts) => {
       assert.notEqual(judge(`sudo id\n${parts.join('')}`, 'auto').outcome, 'allow');
     }),
