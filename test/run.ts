@@ -7,7 +7,6 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { loadIdentity } from '../src/mesh/members/identity.ts';
 import { compile } from './support/compile.ts';
-import { BRIEF_LIFE } from './support/head-start.ts';
 import { processesIn } from './support/processes.ts';
 
 const FILE_TIMEOUT_MS = 900_000;
@@ -59,7 +58,7 @@ for (let count = 0; count < 32; count++) await loadIdentity(mkdtempSync(join(SPA
 async function runFile(file) {
   const began = Date.now();
   const directory = realpathSync(mkdtempSync(join(tmpdir(), 'mesh-')));
-  const child = spawn(process.execPath, [...BRIEF_LIFE, '--enable-source-maps', builtFrom(file)], {
+  const child = spawn(process.execPath, ['--enable-source-maps', builtFrom(file)], {
     stdio: ['ignore', 'pipe', 'pipe'],
     env: { ...process.env, NO_COLOR: '1', TEST_DIRECTORY: directory, SPARE_KEYS },
     detached: true,

@@ -14,17 +14,10 @@ if (isTest) {
   createRequire(import.meta.url)(REMEMBERED_SCRYPT);
 }
 
-/** For a process that lives for seconds on a busy machine: V8 optimises only what is very hot, and on no other thread. */
-export const BRIEF_LIFE = [
-  '--invocation-count-for-maglev=2000',
-  '--invocation-count-for-turbofan=20000',
-  '--single-threaded',
-];
-
 /** What to add to Node's own arguments, and to the environment, for a node. */
 export const headStart = isTest
   ? {
-      flags: [...BRIEF_LIFE, '--min-semi-space-size=16', '--require', REMEMBERED_SCRYPT],
+      flags: ['--require', REMEMBERED_SCRYPT],
       env: { SCRYPT_RESULTS: process.env.SCRYPT_RESULTS, NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE },
     }
   : { flags: [], env: {} };
