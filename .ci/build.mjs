@@ -55,6 +55,8 @@ await build({
   ...forNode,
   entryPoints: { 'a2a-mesh': 'src/cli/main.ts' },
   format: 'cjs',
+  // An older Node must be able to parse it, to say that it is too old.
+  target: 'node18',
   plugins: [onDemand, sharedErrors],
 });
 writeFileSync('dist/package.json', '{ "type": "commonjs" }\n');

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 // The `a2a-mesh` command: a client of the operator API. Only `up` loads the node itself.
+import './node-version.ts';
 import { CommanderError } from 'commander';
 import { errnoOf, type Failure, failureOf, MeshError } from '../base/errors.ts';
 import { cutOff } from './client.ts';

@@ -22,6 +22,13 @@ test('a second node on the home, a port in use and a bad config each stop `up` w
   assert.equal((await node.run('bot', 'still here')).reply, 'echo: still here');
 });
 
+test('an older Node is named as the cause', async () => {
+  const pretend = "data:text/javascript,Object.defineProperty(process.versions,'node',{value:'24.1.0'})";
+  const { code, stderr } = await launch([process.execPath, '--import', pretend, PROGRAM, '--version']).done;
+  assert.equal(code, 2);
+  assert.match(stderr, /needs Node 26 or later, and .* is 24\.1\.0\. Put a newer one/);
+});
+
 test('with git missing or too old a tree is refused, never left behind, and travels once git is there', async () => {
   const [bin, { cwd }] = [tempDir(), makeProject({ 'a.txt': 'a' })];
   const install = (program) => writeFileSync(join(bin, 'git'), `#!/bin/sh\n${program}\n`, { mode: 0o755 });
