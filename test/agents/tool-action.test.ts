@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { applyPatch } from 'diff';
 import { describeToolCall, mergeToolCall } from '../../src/agents/acp/tool-action.ts';
-import { test } from '../support/suite.ts';
+import { shellWord } from '../../src/base/text.ts';
+import { decide } from '../../src/policy/permissions.ts';
+import { tempDir, test } from '../support/suite.ts';
 
 const describe = (...updates) =>
   describeToolCall(updates.reduce((known, update) => mergeToolCall(known, { toolCallId: '1', ...update }), undefined));
@@ -14,7 +16,7 @@ const diff = { type: 'diff', path, oldText: 'one\ntwo\n', newText: 'one\n2\n' };
 
 test("each agent's command comes out exactly, with its directory", () => {
   const shapes = {
-    codex: [{ title: command, rawInput: { command, cwd: '/app/sub dir' } }],
+    codex: [{ title: command, rawInput: { command: `/usr/bin/bash -lc ${shellWord(command)}`, cwd: '/app/sub dir' } }],
     qwen: [{ title: `${command} [in /app/sub dir] (run)`, rawInput: { command, directory: '/app/sub dir' } }],
     gemini: [{ title: command, content: note('[in /app/sub dir] (run)'), locations: [] }],
     decoratedTitle: [{ title: `${command} [in /app/sub dir] (run)` }],
@@ -33,16 +35,40 @@ test("each agent's command comes out exactly, with its directory", () => {
   for (const call of [claude, gemini]) assert.deepEqual(actionOf(call), { kind: 'execute', command });
 });
 
-test('a script that Codex leaves quoted is unquoted, and a quoted program name is not', () => {
-  const title = 'touch $HOME/x; echo "it\'s" | wc';
-  const quoted = `'touch $HOME/x; echo "it'"'s\\" | wc"`;
-  assert.equal(actionOf({ kind: 'execute', title, rawInput: { command: quoted } }).command, title);
-  assert.equal(
-    actionOf({ kind: 'execute', title: '"./my prog"', rawInput: { command: '"./my prog"' } }).command,
-    '"./my prog"',
-  );
-  assert.equal(actionOf({ kind: 'execute', title: "Read file 'a'", rawInput: { command: 'cat a' } }).command, 'cat a');
+test("the script is taken out of Codex's command line, unless more than that script would run", () => {
+  const commandIn = (command) => actionOf({ kind: 'execute', title: "Read file 'a'", rawInput: { command } }).command;
+  const scripts = {
+    '/usr/bin/bash -lc ls': 'ls',
+    "/bin/zsh -c 'cat a'": 'cat a',
+    '/bin/bash -lc \'touch $HOME/x; echo "it\'"\'s\\" | wc"': 'touch $HOME/x; echo "it\'s" | wc',
+  };
+  for (const [line, script] of Object.entries(scripts)) assert.equal(commandIn(line), script);
+  const whole = [
+    ...['./bash', 'bash', '/tmp/bin/bash', '/bin/sh'].map((shell) => `${shell} -lc ls`),
+    ...['ls; make', 'ls > a', 'ls a', 'ls\nmake', "'ls", '"ls $(make)"', '$X', '-i'].map(
+      (rest) => `/bin/bash -c ${rest}`,
+    ),
+  ];
+  for (const line of whole) assert.equal(commandIn(line), line);
+  // In another agent's call, it is the model that wrote the shell.
+  const own = '/bin/bash -c ls';
+  assert.equal(actionOf({ kind: 'execute', title: own, rawInput: { command: own } }).command, own);
   assert.equal(actionOf({ kind: 'execute', rawInput: { command: ['sh', '-c', 'a; b'] } }).command, "sh -c 'a; b'");
+});
+
+test("rules apply to the script in Codex's command line", () => {
+  const root = tempDir();
+  const outcome = (script, mode) => {
+    const { action } = describe({ kind: 'execute', rawInput: { command: `/bin/bash -lc ${shellWord(script)}` } });
+    const rules = { allow: ['npm test', 'make && git reset --hard'], ask: [], deny: ['git push*', 'bash *'] };
+    const layout = { root, writable: [], nodeData: [], userHome: '/home/me', agentHome: '/home/agent' };
+    return decide(action, { ...layout, cwd: root, mode, rules, granted: [] }).outcome;
+  };
+  assert.deepEqual(
+    [outcome('npm test', 'ask'), outcome('make && git reset --hard', 'ask'), outcome('make', 'ask')],
+    ['allow', 'allow', 'ask'],
+  );
+  assert.deepEqual([outcome('git reset --hard', 'auto'), outcome('git push', 'auto')], ['ask', 'deny']);
 });
 
 test('a command is in doubt when a title may be a summary, or its decoration can be read in two ways', () => {

@@ -2,7 +2,7 @@
 import { basename } from 'node:path';
 import type { Diff, ToolCallUpdate } from '@agentclientprotocol/sdk';
 import { FILE_HEADERS_ONLY, formatPatch, structuredPatch } from 'diff';
-import { parse } from 'unbash';
+import { parse, type WordPart } from 'unbash';
 import * as z from 'zod';
 import { shellWord } from '../../base/text.ts';
 import { MESH_SERVER, MESH_TOOLS } from '../../config/mesh-tools.ts';
@@ -144,7 +144,7 @@ function outsideDirectory(call: ToolCallUpdate, title: string, input: Input): Ac
 
 function commandOf(call: ToolCallUpdate, title: string, input: Input): Action {
   if (input.command !== undefined) {
-    const command = title.startsWith(input.command) ? input.command : unquoted(input.command);
+    const command = title.startsWith(input.command) ? input.command : scriptIn(input.command);
     return { kind: 'execute', command, cwd: input.workdir ?? input.directory ?? input.cwd };
   }
   // Gemini sends no input. Its title is the command, and "[in DIR] (why)" comes as content or ends the title.
@@ -160,12 +160,22 @@ function commandOf(call: ToolCallUpdate, title: string, input: Input): Action {
   return { kind: 'execute', command: title, doubt: 'does not say clearly what it runs, or where' };
 }
 
-/** Codex leaves a script that mixes both kinds of quote as the one quoted argument that it gave its shell. */
-function unquoted(command: string): string {
-  if (!/^["']/.test(command) || command.length > MAX_COMMAND) return command;
-  const only = parse(command).commands[0]?.command;
-  return only?.type === 'Command' && only.name?.text === command ? only.name.value : command;
+/**
+ * Codex sends the whole command line of its shell, and rules are written for the script in it. The model can choose
+ * the shell, so any but the system's bash or zsh stays in view, to be judged as a program.
+ */
+function scriptIn(command: string): string {
+  const [, argument] = /^(?:\/usr)?\/bin\/(?:bash|zsh) -l?c (.+)$/s.exec(command) ?? [];
+  if (!argument || command.length > MAX_COMMAND) return command;
+  const { commands, errors } = parse(`: ${argument}`);
+  const only = commands[0]?.command;
+  const [word] = only?.type === 'Command' ? only.suffix : [];
+  const isWhole = !errors?.length && word?.type === 'Word' && word.text === argument;
+  return isWhole && (word.parts ?? []).every(isLiteral) && !/^[-+]/.test(word.value) ? word.value : command;
 }
+
+const isLiteral = (part: WordPart): boolean =>
+  part.type === 'DoubleQuoted' ? part.parts.every(isLiteral) : part.type === 'Literal' || part.type === 'SingleQuoted';
 
 const diffsOf = (call: ToolCallUpdate) => (call.content ?? []).filter((item) => item.type === 'diff');
 const isDeletion = (diff: Diff) => diff._meta?.kind === 'delete';
