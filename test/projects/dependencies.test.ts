@@ -35,7 +35,7 @@ async function assertInstallsOnlyWhenNeeded(app, { check, installed, pack }) {
     return {
       version: /uses (\d)/.exec(stdout + stderr)?.[1],
       setUp: stderr.includes('Setting up'),
-      wrote: outputs.some(({ path }) => path.startsWith(installed)),
+      wrote: outputs.some(({ path }) => installed.test(path)),
     };
   };
   pack(1);
@@ -64,7 +64,8 @@ test(
     const app = makeProject(files, 'pnpm');
     await assertInstallsOnlyWhenNeeded(app, {
       check: 'pnpm -r test',
-      installed: 'node_modules/',
+      // pnpm notes there each run of a script, which installs nothing.
+      installed: /(^|\/)node_modules\/(?!\.pnpm-task-run-state-)/,
       pack(version) {
         const dependencies = { dep: `file:../../dep-${version}.tgz` };
         app.write('package/package.json', JSON.stringify({ name: 'dep', version: `${version}.0.0` }));
@@ -90,7 +91,7 @@ class Dep(unittest.TestCase):
     const app = makeProject(files, 'python');
     await assertInstallsOnlyWhenNeeded(app, {
       check: '.venv/bin/python -m unittest',
-      installed: '.venv/',
+      installed: /^\.venv\//,
       pack(version) {
         const info = `dep-${version}.dist-info`;
         app.write('wheel/dep.py', `VERSION = ${version}\n`);
