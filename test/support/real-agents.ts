@@ -38,7 +38,6 @@ const AGENTS = {
   },
   codex: {
     program: 'codex-acp',
-    needs: { 'Node 22': Number.parseInt(process.versions.node, 10) >= 22 },
     env: () => ({ NO_BROWSER: '1' }),
     files: (url) => ({
       '.codex/config.toml': `model = "scripted"
@@ -69,17 +68,13 @@ model_providers.scripted = { name = "scripted", base_url = "${url}/v1", wire_api
   },
 };
 
-/** The agents that a test file should cover. CI fails on a missing extra, and need not have the Node that Codex needs. */
-export const REAL_AGENTS = Object.keys(AGENTS).filter(
-  (name) => process.env.CI !== 'true' || Object.values(AGENTS[name].needs ?? {}).every(Boolean),
-);
+export const REAL_AGENTS = Object.keys(AGENTS);
 
 export const programOf = (name) => join(BIN, AGENTS[name].program);
 
 /** A test's `needs` for running this agent. Agents call their vendors, so loopback must be the only network. */
 export function needsOf(name) {
-  const { program, needs } = AGENTS[name];
-  return { [program]: existsSync(join(BIN, program)), 'a network namespace': hasOnlyLoopback(), ...needs };
+  return { [AGENTS[name].program]: existsSync(programOf(name)), 'a network namespace': hasOnlyLoopback() };
 }
 
 /** Writes the agent's settings into `userHome`, and gives its entry for a config's `agents`. */
