@@ -1,6 +1,6 @@
 import { constants } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer as createHttpServer, type Server as HttpServer, IncomingMessage } from 'node:http';
+import { createServer as createHttpServer, type Server as HttpServer } from 'node:http';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { createServer as createTlsServer, type TlsOptions, type Server as TlsServer } from 'node:tls';
@@ -19,19 +19,6 @@ const TLS_HANDSHAKE_BYTE = 0x16;
 const TLS_HEADER_BYTES = 5;
 const LARGEST_TLS_RECORD = 2 ** 14;
 const GREETING_TIMEOUT_MS = 10_000;
-
-/** Node treats any request with an Upgrade header as one. Clients that offer h2c expect to be answered without it. */
-class WebSocketUpgradesOnly extends IncomingMessage {
-  declare offersUpgrade: boolean;
-
-  get upgrade(): boolean {
-    return this.offersUpgrade && this.headers.upgrade?.toLowerCase() === 'websocket';
-  }
-
-  set upgrade(offered: boolean) {
-    this.offersUpgrade = offered;
-  }
-}
 
 /** The first TLS record holds the protocols that the caller offers. One that claims to be too long is left to TLS to refuse. */
 function holdsWholeRecord(bytes: Buffer): boolean {
@@ -74,12 +61,13 @@ export class Listener {
 
   constructor({ identity, certificate, router }: ListenerOptions) {
     this.#http = createHttpServer({
-      IncomingMessage: WebSocketUpgradesOnly,
+      // Clients that offer h2c expect to be answered without it.
+      shouldUpgradeCallback: ({ headers }) => headers.upgrade?.toLowerCase() === 'websocket',
       headersTimeout: GREETING_TIMEOUT_MS,
       connectionsCheckingInterval: 5000,
+      // Longer than clients keep an idle connection, so that they never send into one that is closing.
+      keepAliveTimeout: 65_000,
     });
-    // Longer than clients keep an idle connection, so that they never send into one that is closing.
-    this.#http.keepAliveTimeout = 65_000;
     router.on('admitted', (socket) => this.#lobby.admit(socket));
     this.#http.on('request', (request, response) => {
       if (this.#lobby.allows(request.socket, response)) void router.handle(request, response);
