@@ -1,5 +1,5 @@
 // Which secrets a task is sent, and which a slot has held. Any ignored file in the slot may hold those, in any form.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { join } from 'node:path';
 import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
@@ -14,7 +14,7 @@ export type Exposure = z.output<typeof exposureSchema>;
 
 const noteIn = (directory: string): string => join(directory, 'exposure');
 
-export const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64url');
+export const digestOf = (text: string): string => hash('sha256', text, 'base64url');
 
 /** Undefined if the note is damaged. Synchronous, so that a slot is judged and taken in one turn. */
 export function soundExposureIn(directory: string): Exposure | undefined {

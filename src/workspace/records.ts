@@ -1,5 +1,5 @@
 // What a store keeps for each task. The store has no refs: these records name the commits that must stay.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { appendFile, mkdir, rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as z from 'zod';
@@ -25,8 +25,7 @@ const recordSchema = z.object({
 export type TaskRecord = z.output<typeof recordSchema>;
 
 /** A name that is safe in a path, whatever its parts hold. */
-export const keyOf = (...parts: string[]): string =>
-  createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 32);
+export const keyOf = (...parts: string[]): string => hash('sha256', JSON.stringify(parts)).slice(0, 32);
 
 export function holdingsOf(manifest: Manifest): Pick<TaskRecord, 'input' | 'extra'> {
   const { snapshot, staged, history, resumed = [], partial } = manifest;

@@ -1,6 +1,6 @@
 // An agent gets a copy of the user's login. A refresh spends the old token, so each side must get the other's new one.
 // A bind mount would not do: most agents replace the file, and do not write into it.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { existsSync, realpathSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
@@ -30,7 +30,7 @@ function isRefresh(before: string, after: string): boolean {
   }
 }
 
-const digestOf = (text: string): string => createHash('sha256').update(text).digest('hex');
+const digestOf = (text: string): string => hash('sha256', text);
 
 /** `records` is a directory out of the agent's reach, where the last login that both sides had is noted. */
 export function syncLogin(login: string, userHome: string, privateHome: string, records: string): void {

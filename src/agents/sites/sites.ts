@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { realpath, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
@@ -56,10 +56,7 @@ export class Sites {
       const fixed = agent?.working_dir && (await realpath(agent.working_dir).catch(() => agent.working_dir));
       return [this.#sharedSite(task, variant, fixed, scratch), { scratch }];
     }
-    const project = createHash('sha256')
-      .update(`${task.record.origin} ${tree?.project}${variant}`)
-      .digest('hex')
-      .slice(0, 12);
+    const project = hash('sha256', `${task.record.origin} ${tree?.project}${variant}`).slice(0, 12);
     const family = `${name}-${project}`;
     const wanted = task.progress.started || last.slot?.startsWith(`${family}-`) ? last.slot : undefined;
     const slot = await this.#takeSlot(task, family, wanted, signal);

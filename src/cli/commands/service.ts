@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { existsSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
@@ -21,7 +21,7 @@ const SAVING_SECONDS = 60;
 /** Each home has a service of its own. */
 function serviceOf({ directory }: Home): Service {
   const isUsual = directory === findHome('~/.a2a-mesh').directory;
-  const name = isUsual ? 'a2a-mesh' : `a2a-mesh-${createHash('sha256').update(directory).digest('hex').slice(0, 8)}`;
+  const name = isUsual ? 'a2a-mesh' : `a2a-mesh-${hash('sha256', directory).slice(0, 8)}`;
   return process.platform === 'darwin' ? launchdService(name) : systemdService(name);
 }
 

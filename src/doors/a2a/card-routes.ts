@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Plane } from '../../net/gate.ts';
 import type { Call, Route } from '../../net/router.ts';
 import type { Offer } from '../../tasks/runner.ts';
@@ -13,7 +13,7 @@ function routesUnder(prefix: string, plane: Plane, describe: Describe): Route[] 
   const serve = (call: Call, version: Version): object | undefined => {
     const { request, response } = call;
     const card = agentCard(version, describe(baseUrlOf(request), call));
-    const etag = `"${createHash('sha256').update(JSON.stringify(card)).digest('base64url')}"`;
+    const etag = `"${hash('sha256', JSON.stringify(card), 'base64url')}"`;
     response
       .setHeader('etag', etag)
       .setHeader('vary', 'A2A-Version, X-Forwarded-Proto')

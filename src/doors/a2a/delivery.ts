@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { compiled, parse } from '../../base/parse.ts';
@@ -28,7 +28,7 @@ const MOST_ANSWERS_KEPT = 100;
 // An executor that is up gives its verdict on an archive's URLs at once. A later refusal fails the task instead.
 const VERDICT_WAIT_MS = 30_000;
 
-const digestOf = (value: unknown): string => createHash('sha256').update(JSON.stringify(value)).digest('base64url');
+const digestOf = (value: unknown): string => hash('sha256', JSON.stringify(value), 'base64url');
 
 export function hasEnded(task: Task): RpcError {
   return new RpcError(

@@ -1,5 +1,5 @@
 // A chat names no conversation, but repeats it. Each task is filed under a digest of the messages that it answered.
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { TaskRequest } from '../../tasks/draft.ts';
 import type { Journal } from '../../tasks/journal.ts';
 import { matching } from '../../tasks/placement.ts';
@@ -16,9 +16,7 @@ const RETRIED_WITHIN_MS = 600_000;
 /** No other door accepts an id with a control character, so none can name or hide a task by this one. */
 function aliasOf(model: string, messages: Message[]): string {
   const said = messages.map(({ role, text, files }) => [role, text.trim(), files]);
-  return `${CLIENT}\t${createHash('sha256')
-    .update(JSON.stringify([model, said]))
-    .digest('hex')}`;
+  return `${CLIENT}\t${hash('sha256', JSON.stringify([model, said]))}`;
 }
 
 /** The task that a retry of these messages could repeat. One from long ago is the same question asked before. */

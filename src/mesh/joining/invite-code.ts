@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import * as z from 'zod';
 import { MeshError } from '../../base/errors.ts';
 import { addressSchema, MOST_ADDRESSES } from '../members/addresses.ts';
@@ -18,7 +18,7 @@ export interface Invite {
 
 export function encodeInvite({ key, secret, addresses }: Invite): string {
   const content = Buffer.concat([Buffer.from(key + secret, 'hex'), Buffer.from(addresses.join(','))]);
-  const check = createHash('sha256').update(content).digest().subarray(0, CHECK_BYTES);
+  const check = hash('sha256', content, 'buffer').subarray(0, CHECK_BYTES);
   return PREFIX + Buffer.concat([check, content]).toString('base64url');
 }
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
@@ -52,7 +52,7 @@ const schema = membership.safeExtend({
 });
 export type MeshFile = StateFile<z.infer<typeof schema>>;
 
-export const hashOf = (secret: string): string => createHash('sha256').update(secret).digest('hex');
+export const hashOf = (secret: string): string => hash('sha256', secret);
 
 function newMembership(configuredToken: string | undefined): Membership {
   const [token, configured] = configuredToken ? [null, hashOf(configuredToken)] : [newToken(), null];

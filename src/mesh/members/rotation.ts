@@ -1,5 +1,5 @@
 // A rotation replaces the token and says who stays. A mesh's rotations form a history, parents first.
-import { createHash, createPrivateKey, type KeyObject } from 'node:crypto';
+import { createPrivateKey, hash, type KeyObject } from 'node:crypto';
 import * as z from 'zod';
 import { parse } from '../../base/parse.ts';
 import { newToken } from '../../base/secrets.ts';
@@ -39,7 +39,7 @@ export interface Holding {
 }
 
 function keyOfToken(token: string): KeyObject {
-  const seed = createHash('sha256').update(`a2a-mesh epoch\n${token}`).digest();
+  const seed = hash('sha256', `a2a-mesh epoch\n${token}`, 'buffer');
   return createPrivateKey({ format: 'der', type: 'pkcs8', key: Buffer.concat([PKCS8_ED25519_PREFIX, seed]) });
 }
 
@@ -49,7 +49,7 @@ export function epochOf(token: string): string {
 }
 
 export function readRotation(signed: SignedRotation): Rotation {
-  return { ...parse(bodyText, signed.body), id: createHash('sha256').update(signed.body).digest('hex'), signed };
+  return { ...parse(bodyText, signed.body), id: hash('sha256', signed.body), signed };
 }
 
 function listsOf({ revoked, kept }: Rotation): string {

@@ -1,5 +1,5 @@
 // Seals a token to a node's key. The Ed25519 key is used in its X25519 form (RFC 7748, section 4.1).
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import nacl from 'tweetnacl';
 import type { Identity } from './identity.ts';
 
@@ -30,7 +30,7 @@ export function unseal(sealed: string, { privateKey }: Identity): string | undef
   const { publicKeyLength, secretKeyLength } = nacl.box;
   if (bytes.length < publicKeyLength) return undefined;
   const seed = Buffer.from(privateKey.export({ format: 'jwk' }).d ?? '', 'base64url');
-  const secretKey = createHash('sha512').update(seed).digest().subarray(0, secretKeyLength);
+  const secretKey = hash('sha512', seed, 'buffer').subarray(0, secretKeyLength);
   const token = nacl.box.open(bytes.subarray(publicKeyLength), NONCE, bytes.subarray(0, publicKeyLength), secretKey);
   return token ? Buffer.from(token).toString() : undefined;
 }
