@@ -51,7 +51,7 @@ async function checkRoom(directory: string, needed: number): Promise<void> {
 
 /** Adds the rest to the partial file, and says whether all of it is what the executor holds. */
 async function complete(part: string, file: SlotFile, source: Source): Promise<boolean> {
-  const handle = await open(part, 'a', file.executable ? 0o777 : 0o666);
+  await using handle = await open(part, 'a', file.executable ? 0o777 : 0o666);
   let { size } = await handle.stat();
   try {
     if (size > file.bytes) return false;
@@ -73,8 +73,6 @@ async function complete(part: string, file: SlotFile, source: Source): Promise<b
   } catch (error) {
     if (size === 0) await rm(part);
     throw error;
-  } finally {
-    await handle.close();
   }
 }
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readdir, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { makeDirectories } from '../base/directories.ts';
@@ -36,11 +36,8 @@ export class PartialFiles {
 
   /** The partial file for `target`, taken over from an earlier fetch if one left it. */
   async claim(target: string): Promise<string> {
-    const directory = dirname(target);
-    const folders = this.#folders.get(directory) ?? foldersIn(directory);
-    this.#folders.set(directory, folders);
-    const [own, ...left] = await folders;
-    const name = createHash('sha256').update(basename(target)).digest('hex').slice(0, 16);
+    const [own, ...left] = await this.#folders.getOrInsertComputed(dirname(target), foldersIn);
+    const name = hash('sha256', basename(target)).slice(0, 16);
     for (const folder of left) await rename(join(folder, name), join(own, name)).catch(unlessAbsent);
     return join(own, name);
   }

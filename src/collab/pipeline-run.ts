@@ -194,7 +194,7 @@ export class PipelineRun {
     while (!child.finished && !signal.aborted) {
       await child.until(() => child.finished || child.waiting !== shown, { signal });
       shown = child.waiting;
-      this.task.waitFor([...this.#awaited].find((each) => !each.finished && each.waiting)?.waiting);
+      this.task.waitFor(this.#awaited.values().find((each) => !each.finished && each.waiting)?.waiting);
     }
     this.#awaited.delete(child);
   }

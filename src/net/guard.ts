@@ -28,7 +28,7 @@ export interface Post {
 }
 
 const STALL_MS = 30_000;
-/** Node gives an address up when it tries the next, and its own 250 ms is less than a distant server needs. */
+/** Node gives an address up when it tries the next, and its own 500 ms is less than a distant server needs. */
 const NEXT_ADDRESS_MS = 1500;
 
 export class Guard {
@@ -102,9 +102,9 @@ export class Guard {
 
   /** A lookup cannot be stopped, and Node runs two at a time. So retries of a name that hangs share the one under way. */
   #resolve(name: string): Promise<string[]> {
-    const lookup = this.#lookups.get(name) ?? this.#options.resolve(name).finally(() => this.#lookups.delete(name));
-    this.#lookups.set(name, lookup);
-    return lookup;
+    return this.#lookups.getOrInsertComputed(name, () =>
+      this.#options.resolve(name).finally(() => this.#lookups.delete(name)),
+    );
   }
 
   /** The addresses of `host`, unless one of them is closed under every policy. */
@@ -163,13 +163,8 @@ function connectToAny(addresses: string[], port: number): Socket {
 /** Stops waiting at the first abort, for work such as a lookup that cannot itself be stopped. */
 async function unlessAborted<T>(work: () => Promise<T>, signals: AbortSignal[]): Promise<T> {
   for (const signal of signals) signal.throwIfAborted();
-  let listeners: Disposable[] = [];
-  try {
-    return await new Promise<T>((resolve, reject) => {
-      listeners = signals.map((signal) => addAbortListener(signal, () => reject(signal.reason)));
-      work().then(resolve, reject);
-    });
-  } finally {
-    for (const listener of listeners) listener[Symbol.dispose]();
-  }
+  const aborted = Promise.withResolvers<never>();
+  using listeners = new DisposableStack();
+  for (const signal of signals) listeners.use(addAbortListener(signal, () => aborted.reject(signal.reason)));
+  return await Promise.race([aborted.promise, work()]);
 }

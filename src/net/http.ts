@@ -63,14 +63,13 @@ const hangUps = new WeakMap<Socket, AbortSignal>();
 
 /** Aborts when the caller hangs up. The requests on one connection share it, so take each listener off after use. */
 export function hangUpSignal({ req: { socket } }: ServerResponse): AbortSignal {
-  const known = hangUps.get(socket);
-  if (known) return known;
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  if (socket.destroyed) controller.abort();
-  socket.once('close', () => controller.abort());
-  hangUps.set(socket, controller.signal);
-  return controller.signal;
+  return hangUps.getOrInsertComputed(socket, () => {
+    const controller = new AbortController();
+    setMaxListeners(0, controller.signal);
+    if (socket.destroyed) controller.abort();
+    socket.once('close', () => controller.abort());
+    return controller.signal;
+  });
 }
 
 function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {

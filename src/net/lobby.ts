@@ -38,10 +38,10 @@ export class Lobby {
   enter(socket: Socket): void {
     if (this.#size >= this.room) this.#evict();
     const [address, ends] = [socket.remoteAddress, endsOf(socket)];
-    const strangers = this.#byAddress.get(address) ?? new Map<string, Stranger>();
+    const strangers = this.#byAddress.getOrInsert(address, new Map());
     // The system has reused the port, so an earlier connection from it is over.
     if (strangers.delete(ends)) this.#size--;
-    this.#byAddress.set(address, strangers.set(ends, { socket, unanswered: 0 }));
+    strangers.set(ends, { socket, unanswered: 0 });
     this.#size++;
     socket.once('close', () => strangers.get(ends)?.socket === socket && this.#remove(address, ends));
   }
@@ -66,7 +66,7 @@ export class Lobby {
   }
 
   #evict(): void {
-    const [address, strangers] = [...this.#byAddress].reduce((a, b) => (b[1].size > a[1].size ? b : a));
+    const [address, strangers] = this.#byAddress.entries().reduce((a, b) => (b[1].size > a[1].size ? b : a));
     const [oldest] = strangers;
     if (!oldest) return;
     oldest[1].socket.destroy();

@@ -45,7 +45,7 @@ export class Router extends EventEmitter<{ admitted: [socket: Socket] }> {
     super();
     this.#table = routes.map((route) => {
       if (!PLANES.includes(route.plane)) throw new Error(`${route.method} ${route.path} has no access class`);
-      return { route, pattern: new RegExp(`^${route.path.replaceAll('.', '\\.').replace(/:\w+/, '([^/]+)')}/?$`) };
+      return { route, pattern: new RegExp(`^${route.path.split(/:\w+/).map(RegExp.escape).join('([^/]+)')}/?$`) };
     });
   }
 

@@ -108,10 +108,8 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
     return checkup.examine();
   };
 
-  let markStopped = (): void => undefined;
-  const stopped = new Promise<void>((resolve) => {
-    markStopped = resolve;
-  }).then(async () => {
+  const tasksEnded = Promise.withResolvers<void>();
+  const stopped = tasksEnded.promise.then(async () => {
     cancelOpenChats(journal);
     await pause(FAREWELL_MS);
     await mesh.stop();
@@ -123,7 +121,7 @@ export async function startNode(options: NodeOptions): Promise<RunningNode> {
   });
   const stop = (now: boolean): void => {
     service.accepting = false;
-    void local.stop(now ? 0 : server.shutdown_timeout).then(markStopped);
+    void local.stop(now ? 0 : server.shutdown_timeout).then(tasksEnded.resolve);
   };
 
   const url = (): string =>

@@ -76,10 +76,7 @@ export class Places {
   }
 
   locate(use: FileUse): Place {
-    const key = `${use.kind} ${use.perhaps} ${use.path}`;
-    const place = this.located.get(key) ?? this.judge(use);
-    this.located.set(key, place);
-    return place;
+    return this.located.getOrInsertComputed(`${use.kind} ${use.perhaps} ${use.path}`, () => this.judge(use));
   }
 
   private judge({ kind, path, perhaps }: FileUse): Place {

@@ -50,8 +50,9 @@ export function matchesText({ body }: Rule, text: string): boolean {
 /** A pattern with no `/` is matched against the host alone, so that no other part of a URL can imitate it. */
 export function matchesUrl(rule: Rule, url: string): boolean {
   if (rule.body === '*') return true;
-  if (!URL.canParse(url)) return false;
-  const { hostname, origin, pathname, search } = new URL(url);
+  const parsed = URL.parse(url);
+  if (!parsed) return false;
+  const { hostname, origin, pathname, search } = parsed;
   if (!rule.body.includes('/'))
     return matchesText({ ...rule, body: rule.body.toLowerCase() }, hostname.replace(/\.$/, ''));
   const [, site = '', rest = ''] = /^((?:[^/]*:\/\/)?[^/]*)(.*)$/s.exec(rule.body) ?? [];
@@ -82,8 +83,9 @@ const compiled = new WeakMap<Rule, (path: string) => boolean>();
 export function matchesPath(rule: Rule, path: string, bases: Bases, ignoreCase: boolean): boolean {
   const glob = globOf(rule);
   // A rule sits in one list, so it is always matched with the same regard for case.
-  const matches = compiled.get(rule) ?? picomatch([glob, `${glob}/**`], { dot: true, nocase: ignoreCase });
-  compiled.set(rule, matches);
+  const matches = compiled.getOrInsertComputed(rule, () =>
+    picomatch([glob, `${glob}/**`], { dot: true, nocase: ignoreCase }),
+  );
   return basesOf(rule, bases).some((base) => isWithin(path, base) && (glob === '**' || matches(relative(base, path))));
 }
 

@@ -22,8 +22,7 @@ export class Courier {
 
   async post({ url, trusted, headers, body }: Notification, signal: AbortSignal): Promise<void> {
     const server = new URL(url).origin;
-    const line = this.#lines.get(server) ?? { busy: 0, waiting: [] };
-    this.#lines.set(server, line);
+    const line = this.#lines.getOrInsert(server, { busy: 0, waiting: [] });
     if (line.busy < AT_ONCE_FOR_A_SERVER) line.busy++;
     else await new Promise<void>((resolve) => line.waiting.push(resolve));
     try {

@@ -110,10 +110,10 @@ export class Outbox {
   }
 
   #start(task: Task, webhook: Webhook, told: string): void {
-    const owed = this.#owed.get(task.id) ?? new Map<string, AbortController>();
+    const owed = this.#owed.getOrInsert(task.id, new Map());
     const control = new AbortController();
     owed.get(webhook.id)?.abort();
-    this.#owed.set(task.id, owed.set(webhook.id, control));
+    owed.set(webhook.id, control);
     this.#follow(task, webhook, told, control.signal)
       .catch((err) => control.signal.aborted || this.parts.log.error({ err, task: task.id }, 'a webhook broke'))
       .finally(() => {

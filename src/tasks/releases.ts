@@ -32,9 +32,7 @@ export class Releases {
 
   /** Never rejects. One that fails stays stored, for the next cancel or start. */
   request(task: Task): Promise<void> {
-    const releasing = this.#underWay.get(task.id) ?? this.#release(task);
-    this.#underWay.set(task.id, releasing);
-    return releasing;
+    return this.#underWay.getOrInsertComputed(task.id, () => this.#release(task));
   }
 
   async #release(task: Task): Promise<void> {

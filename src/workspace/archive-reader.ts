@@ -70,7 +70,7 @@ export class ArchiveReader {
     if (/[\0\uFFFD]/.test(path + linkpath)) throw badArchive(`the name or target of ${quoted(path)} is not UTF-8 text`);
     const mtime = new Date(Number(extended.get('mtime')) * 1000 || (header.mtime ?? 0));
     const entry = { type: header.type, mode: header.mode ?? 0, path, linkpath, mtime, metadataBytes };
-    const sparse = header.type === 'SparseFile' || [...extended.keys()].some((key) => key.startsWith('GNU.sparse.'));
+    const sparse = header.type === 'SparseFile' || extended.keys().some((key) => key.startsWith('GNU.sparse.'));
     if (!sparse) return { ...entry, size, content: this.#content(size) };
     const map =
       header.type === 'SparseFile'

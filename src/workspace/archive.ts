@@ -17,8 +17,8 @@ const MAGIC_AT = 257;
 const GZIP_FIRST_BYTE = 0x1f;
 
 async function isPlainTar(file: string): Promise<boolean> {
-  const handle = await open(file);
-  const { buffer } = await handle.read(Buffer.alloc(BLOCK)).finally(() => handle.close());
+  await using handle = await open(file);
+  const { buffer } = await handle.read(Buffer.alloc(BLOCK));
   return buffer.toString('latin1', MAGIC_AT, MAGIC_AT + 5) === 'ustar' && buffer[0] !== GZIP_FIRST_BYTE;
 }
 

@@ -42,8 +42,10 @@ export function converted(store: Store, git: Git, changes: Change[]): Promise<Ch
     for (const [at, write] of writes.entries()) {
       const isLink = write.to?.mode === SYMLINK;
       const key = isLink ? undefined : treatments[at]?.key;
-      const group = groups.get(key) ?? { how: isLink ? '--no-filters' : `--path=${textOf(write.path)}`, files: [] };
-      groups.set(key, group);
+      const group = groups.getOrInsertComputed(key, () => ({
+        how: isLink ? '--no-filters' : `--path=${textOf(write.path)}`,
+        files: [],
+      }));
       group.files.push({ file: join(directory, String(at)), write });
     }
     const stored = changes.filter(({ to }) => !to);

@@ -28,7 +28,7 @@ async function renamesIn(store: Store, changes: Change[]): Promise<Map<string, s
  */
 async function carryEdits(options: MergeOptions, plan: Map<string, Change>, conflicts: Set<string>): Promise<void> {
   const { store, root } = options;
-  if (![...conflicts].some((path) => !plan.get(path)?.to)) return;
+  if (!conflicts.values().some((path) => !plan.get(path)?.to)) return;
   for (const [path, renamed] of await renamesIn(store, [...plan.values()])) {
     if (!conflicts.has(path) || conflicts.has(renamed) || statInside(root, renamed)) continue;
     const { entry: ours, stat } = await observe(store, root, path);

@@ -162,9 +162,7 @@ export class Stores {
 
   of(project: string, idLength: number): Store {
     const directory = resolve(this.directory, `${project}-${idLength}`);
-    const store = this.#open.get(directory) ?? new Store(directory, idLength);
-    this.#open.set(directory, store);
-    return store;
+    return this.#open.getOrInsertComputed(directory, () => new Store(directory, idLength));
   }
 
   async all(): Promise<Store[]> {

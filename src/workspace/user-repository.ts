@@ -77,7 +77,9 @@ export async function factsOf(tree: Tree): Promise<{ facts: Facts; unseen: strin
   ]);
   const partial =
     isRepository &&
-    [...config].some(([key, value]) => key.startsWith('extensions.') || (key.startsWith('remote.') && isOn(value)));
+    config
+      .entries()
+      .some(([key, value]) => key.startsWith('extensions.') || (key.startsWith('remote.') && isOn(value)));
   const { excludes, unseen } = await excludesBy(config, tree);
   const settings = Object.keys(settingsSchema.shape).flatMap((key) =>
     config.has(key) ? [[key, config.get(key)]] : [],
@@ -89,7 +91,7 @@ export async function factsOf(tree: Tree): Promise<{ facts: Facts; unseen: strin
     partial,
     lfs: tree.common !== undefined && statOf(join(tree.common, 'lfs/objects')) !== undefined,
     sparse: isRepository && isOn(config.get('core.sparsecheckout')),
-    hooked: [...config.keys()].some((key) => key.startsWith('hook.')),
+    hooked: config.keys().some((key) => key.startsWith('hook.')),
     settings: Object.fromEntries(settings),
     excludes,
   };

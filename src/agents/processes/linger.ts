@@ -21,7 +21,7 @@ export async function begin(child: Child): Promise<() => Promise<boolean>> {
   child.stdout.read(1);
   const own = await child.processes();
   child.stdin.write('\n');
-  return async () => [...(await child.processes())].some((pid) => !own.has(pid));
+  return async () => !(await child.processes()).isSubsetOf(own);
 }
 
 /** The shell holds one of the pool's places, so it stays no longer than the jobs that it is there for. */

@@ -137,8 +137,7 @@ export class ProcessTree {
   /** The living members, each parent before its children. */
   list(): Process[] {
     const all: Process[] = HAS_PROC ? listFromProc(this.#candidates()) : listFromPs();
-    const children = new Map<number, Process[]>();
-    for (const each of all) children.get(each.parent)?.push(each) ?? children.set(each.parent, [each]);
+    const children = Map.groupBy(all, ({ parent }) => parent);
     const members = new Set(all.filter((each) => this.#isKnown(each) || this.#isMarked(each)));
     for (const member of members) {
       for (const child of children.get(member.pid) ?? []) {

@@ -12,8 +12,8 @@ export interface Running {
 /** The life of one warm process: started by its first user, shared by later ones, and ended by the last. */
 export class Warm {
   lastUsed = performance.now();
-  readonly ended: Promise<void>;
-  #markEnded = (): void => undefined;
+  readonly #ending = Promise.withResolvers<void>();
+  readonly ended: Promise<void> = this.#ending.promise;
   #users = 0;
   #retired = false;
   #child: Promise<Child> | undefined;
@@ -33,9 +33,6 @@ export class Warm {
     private readonly onIdle: () => void,
   ) {
     this.#predecessorEnded = predecessor?.ended;
-    this.ended = new Promise((resolve) => {
-      this.#markEnded = resolve;
-    });
   }
 
   get usable(): boolean {
@@ -140,7 +137,7 @@ export class Warm {
     const child = await this.#child?.catch(() => undefined);
     await Promise.all([child, ...this.#lingering].map((each) => (isSpare ? each?.kill() : each?.terminate())));
     this.#running?.sessions.drop();
-    this.#markEnded();
+    this.#ending.resolve();
   }
 
   async #start(agent: AgentConfig, limits: Limits, spawn: (signal: AbortSignal) => Promise<Child>): Promise<Running> {

@@ -54,8 +54,8 @@ function showProgress(text: string): void {
 
 function report({ show }: Invocation, directory: string, files: Fetched[]): void {
   const names = (those: Fetched[]): string => some(those.map(({ path }) => oneLine(path))).join(', ');
-  const troubles = new Map<string, Fetched[]>();
-  for (const file of files) if (file.reason) troubles.get(file.reason)?.push(file) ?? troubles.set(file.reason, [file]);
+  const troubles = Map.groupBy(files, ({ reason = '' }) => reason);
+  troubles.delete('');
   const lines = [...troubles].map(([reason, those]) => `Not copied: ${names(those)} (${oneLine(reason)})`);
   for (const line of some(lines)) say(line);
   if (lines.length > 0) process.exitCode = EXIT.failed;
@@ -121,7 +121,7 @@ export async function fetch(invocation: Invocation<{ to?: string }>): Promise<vo
   await prepare(directory);
   const total = matched.reduce((sum, file) => sum + file.bytes, 0);
   const progress = setInterval(() => {
-    const sum = [...received.values()].reduce((soFar, count) => soFar + count, 0);
+    const sum = received.values().reduce((soFar, count) => soFar + count, 0);
     if (!isWaiting) showProgress(`${sized(sum)} of ${sized(total)}`);
   }, PROGRESS_EVERY_MS).unref();
 

@@ -15,7 +15,7 @@ export interface Prompt {
 
 /** Replaces `from` wherever it is a whole path or the start of one. The slash keeps a full stop from making `..`. */
 export function repath(text: string, from: string, to: string): string {
-  const directory = from.replace(/\/+$/, '').replace(/[$()*+.?[\\\]^{|}]/g, '\\$&');
+  const directory = RegExp.escape(from.replace(/\/+$/, ''));
   if (!directory) return text;
   const letter = '\\p{L}\\p{M}\\p{N}_';
   const isLonger = `[${letter}-]|[.+@~#][${letter}]`;

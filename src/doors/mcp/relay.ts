@@ -25,7 +25,7 @@ const exact = (id: unknown): unknown => (typeof id === 'number' && Math.abs(id) 
 const fail = (id: unknown, code: number, message: string): boolean =>
   answer(JSON.stringify({ jsonrpc: '2.0', id: exact(id), error: { code, message } }));
 
-/** In newer versions of Node, readline also splits at U+2028, which JSON may hold. */
+/** Not readline, which also splits at U+2028, which JSON may hold. */
 async function* linesOf(input: Readable): AsyncGenerator<string> {
   let rest = '';
   for await (const chunk of input.setEncoding('utf8')) {

@@ -48,8 +48,7 @@ export function pageRoutes({ signIns, pageFiles, publicOrigins, loopbackOrigin }
   // Anyone may ask for these, so each is read once.
   const files = new Map<string, Promise<Buffer>>();
   const bytesOf = (name: string): Promise<Buffer> => {
-    const reading = files.get(name) ?? readFile(new URL(name, pageFiles));
-    files.set(name, reading);
+    const reading = files.getOrInsertComputed(name, () => readFile(new URL(name, pageFiles)));
     return reading.catch((error) => {
       files.delete(name);
       throw new MeshError('not_found', `The dashboard is missing: ${messageOf(error)}. Install a2a-mesh again.`);

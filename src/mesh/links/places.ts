@@ -12,8 +12,7 @@ export class Places {
 
   /** False if the name has none left. */
   take(name: string): boolean {
-    const line = this.#lines.get(name) ?? { taken: 0, waiting: new Set() };
-    this.#lines.set(name, line);
+    const line = this.#lines.getOrInsertComputed(name, () => ({ taken: 0, waiting: new Set() }));
     if (line.taken === (name.startsWith('mesh/') ? MOST_RELAYS : MOST_TRANSFERS)) return false;
     line.taken++;
     this.#taken++;

@@ -22,8 +22,7 @@ export class Waiters {
     signal.throwIfAborted();
     if (!this.roster.isMember(key)) throw notAMember();
     if (this.links.isUp(key)) return;
-    const waiting = this.#byKey.get(key) ?? new Set();
-    this.#byKey.set(key, waiting);
+    const waiting = this.#byKey.getOrInsert(key, new Set());
     await new Promise<void>((resolve, reject) => {
       const abort = (): void => finish(signal.reason);
       const finish = (error?: unknown): void => {

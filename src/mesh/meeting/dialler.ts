@@ -156,8 +156,7 @@ export class Dialler {
   /** Pauses count from the start of a try, so a connection that hangs does not hold up the next. */
   #due(name: string, delay: number, likely: boolean): Target | undefined {
     const now = performance.now();
-    const target = this.#targets.get(name) ?? { ...UNTRIED, notBefore: now + delay };
-    this.#targets.set(name, target);
+    const target = this.#targets.getOrInsert(name, { ...UNTRIED, notBefore: now + delay });
     if (target.greeting || now < target.notBefore) return undefined;
     const longest = likely && target.refusals < REFUSALS_TO_REPORT ? LIKELY_PAUSE_MS : UNLIKELY_PAUSE_MS;
     target.notBefore = now + Math.min(longest, FIRST_PAUSE_MS * 2 ** target.tries++);

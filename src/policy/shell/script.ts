@@ -105,7 +105,7 @@ class Walk {
       }
       case 'Function':
         this.commands.run([`${node.name.value}()`], 'other');
-        this.functions.set(node.name.value, (this.functions.get(node.name.value) ?? new Set()).add(node.body));
+        this.functions.getOrInsert(node.name.value, new Set()).add(node.body);
         this.uncalled.set(node.body, state);
         return state;
       default:

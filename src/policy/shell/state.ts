@@ -38,7 +38,7 @@ export function isSettled(state: State, wider: State): boolean {
   return (
     (state.directories.includes(UNKNOWN) || wider.directories.every((at) => state.directories.includes(at))) &&
     wider.variables.has('IFS') === state.variables.has('IFS') &&
-    [...state.variables].every(([name, value]) => wider.variables.get(name) === value)
+    state.variables.entries().every(([name, value]) => wider.variables.get(name) === value)
   );
 }
 
