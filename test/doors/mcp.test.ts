@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { Client } from '@modelcontextprotocol/client';
 import { StdioClientTransport } from '@modelcontextprotocol/client/stdio';
@@ -207,6 +209,19 @@ test('the stdio relay outlives a bad line, keeps U+2028, passes a refusal on, an
   relay.child.stdin.end();
   assert.deepEqual([(await relay.done).code, replies().map(({ id }) => id)], [0, [null, 1, 2, null, 3]]);
   await node.api(`/api/tasks/${parent.id}/cancel`, {});
+});
+
+test("the stdio relay never sends a task's credential to the agent's proxy", async () => {
+  const serve = async (result) => {
+    const server = createServer((_, response) => response.end(JSON.stringify({ id: 1, result })));
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    defer(() => server.close());
+    return `http://127.0.0.1:${server.address().port}`;
+  };
+  const env = { MESH_AUTHORIZATION: 'Bearer secret', NODE_USE_ENV_PROXY: '1', HTTP_PROXY: await serve('proxy') };
+  const command = [process.execPath, join(PROGRAM, '../mcp-relay.mjs'), await serve('node')];
+  const { stdout } = await launch(command, { env, input: '{"id":1}\n' }).done;
+  assert.equal(JSON.parse(stdout).result, 'node');
 });
 
 test('an agent that always delegates to itself stops at the depth limit, with one place and one process to its name', async () => {

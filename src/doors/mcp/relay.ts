@@ -1,7 +1,7 @@
 // Passes MCP between stdio and the node's /mcp, for agents that take no HTTP server. It runs inside the sandbox, where
 // only this file can be seen, so it imports nothing but Node.
 import { once } from 'node:events';
-import { type IncomingMessage, request } from 'node:http';
+import { Agent, type IncomingMessage, request } from 'node:http';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 
@@ -17,6 +17,8 @@ const headers = {
   'content-type': 'application/json',
   accept: 'application/json, text/event-stream',
 };
+// With NODE_USE_ENV_PROXY, the global agent would send the credential to a proxy.
+const agent = new Agent({ keepAlive: true, timeout: 5000 });
 const calls = new Map<unknown, AbortController>();
 
 const answer = (message: string): boolean => process.stdout.write(`${message}\n`);
@@ -38,7 +40,7 @@ async function* linesOf(input: Readable): AsyncGenerator<string> {
 }
 
 async function post(line: string, signal: AbortSignal): Promise<void> {
-  const sent = request(url, { method: 'POST', headers, signal }).end(line);
+  const sent = request(url, { method: 'POST', agent, headers, signal }).end(line);
   const [response] = (await once(sent, 'response')) as [IncomingMessage];
   sent.on('error', (error) => response.destroy(error));
   if ((response.statusCode ?? 0) >= 400) throw new Error(JSON.parse(await text(response)).error.message);
