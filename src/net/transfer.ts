@@ -82,10 +82,12 @@ export class Transfer {
     const { origin, pathname, search, username, password } = this.url;
     const socket = await this.dial(this.#signal);
     addAbortSignal(this.#signal, socket.on('error', ignore));
+    // One request gains nothing from HTTP/2, and would be open to its resets and second tries.
+    const secure = buildConnector({ allowH2: false });
     const client = new Client(origin, {
       connect: (target, done) => {
         if (socket.destroyed) done(new Error('the connection closed'), null);
-        else if (target.protocol === 'https:') buildConnector({})({ ...target, httpSocket: socket }, done);
+        else if (target.protocol === 'https:') secure({ ...target, httpSocket: socket }, done);
         else queueMicrotask(() => done(null, socket));
       },
     });

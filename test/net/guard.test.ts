@@ -175,6 +175,13 @@ test('https names the original host in its handshake, and a failed handshake fai
   assert.deepEqual([named, dialled], [['files.test'], [`${PUBLIC} 443`]]);
 });
 
+test('https offers only HTTP/1.1, even to a server that prefers HTTP/2', async () => {
+  const offered = [];
+  const server = createTlsServer({ ALPNCallback: ({ protocols }) => void offered.push(...protocols) });
+  await fails((await setUp({ server })).get('https://files.test/'), 'download_failed', /files\.test/);
+  assert.deepEqual(offered, ['http/1.1']);
+});
+
 test('a redirect is not followed, and it fails the transfer as an error status does', async () => {
   for (const status of [301, 302, 307, 308, 403, 500]) {
     const answer = (_request, response) => response.writeHead(status, { location: '/next?SECRET' }).end('SECRET');
