@@ -127,6 +127,7 @@ export async function stageIncluded(
       filter,
       strict: true,
       preserveOwner: false,
+      // tar cannot be told to leave compression alone, but nothing may grow past what `capped` counted.
       maxDecompressionRatio: 1,
     });
     if (paths.length !== count)
