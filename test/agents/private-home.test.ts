@@ -20,12 +20,15 @@ for (const [trust, options] of [
     async () => {
       const { user, launcher } = machine();
       const settings = plant(join(user, '.claude/settings.json'), 'mine');
-      plant(join(user, '.claude/hooks/mine'));
+      const linked = plant(join(user, 'dotfiles/hook'), 'mine');
+      mkdirSync(join(user, '.claude/hooks'));
+      symlinkSync(linked, join(user, '.claude/hooks/mine'));
       const { run } = await launcher({ preset: 'claude', trust });
       await run(
-        'cd ~/.claude; echo hook > settings.json; echo > hooks/new; rm settings.json; echo hook | tee settings.json CLAUDE.md',
+        'cd ~/.claude; echo hook > settings.json; echo | tee hooks/new hooks/mine; rm settings.json; echo hook | tee settings.json CLAUDE.md',
       );
       assert.deepEqual([read(settings), readdirSync(join(user, '.claude/hooks'))], ['mine', ['mine']]);
+      assert.equal(read(linked), 'mine');
       assert.equal((await run('cat ~/.claude/settings.json ~/.claude/CLAUDE.md')).out, 'mine');
     },
     options,

@@ -95,7 +95,8 @@ export class PrivateHome {
       if (present) rmSync(path, { recursive: true });
       for (const real of shown) {
         if (confined) symlinkSync(real, path);
-        else cpSync(real, path, { recursive: true, dereference: true });
+        // Without a filter, Node 26.1 copies the links inside as links, through which the agent would write.
+        else cpSync(real, path, { recursive: true, dereference: true, filter: () => true });
       }
     });
     return shown;
