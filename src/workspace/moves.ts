@@ -1,4 +1,5 @@
 // Finds the files that the agent moved to an ignored name. Else only their deletion would come home.
+import type { Stats } from 'node:fs';
 import { ROUNDING_MS } from './listing.ts';
 import { staysInside } from './manifest.ts';
 import { filesUnder } from './slot-files.ts';
@@ -10,11 +11,10 @@ export type Departures = Map<number, number>;
 const INODES = 2 ** 32;
 
 export async function* movedInto(root: string, ignored: string[], departures: Departures): AsyncGenerator<string> {
+  // A new file often gets a deleted one's inode. A file system that keeps no birth time gives 0.
+  const keeps = ({ ino, nlink, birthtimeMs }: Stats): boolean =>
+    nlink === 1 && birthtimeMs > 0 && birthtimeMs <= (departures.get(ino % INODES) ?? 0) + ROUNDING_MS;
   for (const top of departures.size > 0 ? ignored : []) {
-    for await (const [path, { ino, nlink, birthtimeMs }] of filesUnder(root, top, () => true)) {
-      // A new file often gets a deleted one's inode. A file system that keeps no birth time gives 0.
-      const isSame = birthtimeMs > 0 && birthtimeMs <= (departures.get(ino % INODES) ?? 0) + ROUNDING_MS;
-      if (isSame && nlink === 1 && staysInside(path)) yield path;
-    }
+    for await (const [path] of filesUnder(root, top, { keeps })) if (staysInside(path)) yield path;
   }
 }

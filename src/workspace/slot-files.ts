@@ -3,7 +3,7 @@ import type { Stats } from 'node:fs';
 import picomatch from 'picomatch';
 import * as z from 'zod';
 import { MeshError } from '../base/errors.ts';
-import { namesIn, pacer, statIfReadable } from './disk.ts';
+import { entriesIn, pacer, statIfReadable } from './disk.ts';
 import { staysInside } from './manifest.ts';
 import { bytesOf, childOf, isWithin, onDisk, parentsOf, textOf } from './paths.ts';
 
@@ -28,19 +28,27 @@ const MOST_FETCHED = 100_000;
 // A file's time comes from a clock that ticks less often than ours.
 const FILE_CLOCK_LAG_MS = 10;
 
+interface Choice {
+  enters?: (directory: string) => boolean;
+  /** Asked in the walk, since waiting for each file of a node_modules would take as long as looking at it. */
+  keeps?: (stat: Stats) => boolean;
+}
+
 /** The regular files at or under `path`, as bytes. No link is followed, and what cannot be looked at is passed over. */
 export async function* filesUnder(
   root: string,
   path: string,
-  enters: (directory: string) => boolean,
+  { enters = () => true, keeps = () => true }: Choice,
 ): AsyncGenerator<[string, Stats]> {
-  const pace = pacer();
-  for (const pending = [path]; pending.length > 0; await pace()) {
-    const next = pending.pop() ?? '';
-    const stat = statIfReadable(onDisk(root, next));
-    if (stat?.isFile()) yield [next, stat];
+  const [pending, pace] = [[path], pacer()];
+  for (let next = pending.pop(); next !== undefined; next = pending.pop()) {
+    const turn = pace();
+    if (turn) await turn;
+    const file = onDisk(root, next);
+    const stat = statIfReadable(file);
+    if (stat?.isFile() && keeps(stat)) yield [next, stat];
     if (!stat?.isDirectory() || !enters(textOf(next))) continue;
-    for (const name of await namesIn(onDisk(root, next)).catch(() => [])) {
+    for (const { name } of await Promise.try(entriesIn, file, stat).catch(() => [])) {
       if (name !== '.git') pending.push(childOf(next, name));
     }
   }
@@ -49,11 +57,11 @@ export async function* filesUnder(
 /** What was written under the `ignored` paths since `time`, the largest first. */
 export async function writtenSince(root: string, ignored: string[], time: number): Promise<TaskOutput[]> {
   const outputs: TaskOutput[] = [];
+  const keeps = ({ ctimeMs }: Stats): boolean => ctimeMs >= time - FILE_CLOCK_LAG_MS;
   for (const top of ignored) {
     const named: TaskOutput[] = [];
     const total = { path: `${top}/`, bytes: 0, files: 0 };
-    for await (const [path, { ctimeMs, size }] of filesUnder(root, bytesOf(top), () => true)) {
-      if (ctimeMs < time - FILE_CLOCK_LAG_MS) continue;
+    for await (const [path, { size }] of filesUnder(root, bytesOf(top), { keeps })) {
       total.bytes += size;
       if (++total.files <= MOST_NAMED_IN_ONE) named.push({ path: textOf(path), bytes: size });
     }
@@ -79,7 +87,7 @@ export async function filesMatching(root: string, given: string, notAfter: numbe
   const enters = (directory: string): boolean =>
     !base || isWithin(directory, base) || ['', ...parentsOf(base)].includes(directory);
   const files: SlotFile[] = [];
-  for await (const [bytes, { size, mtimeMs, ctimeMs, mode }] of filesUnder(root, '', enters)) {
+  for await (const [bytes, { size, mtimeMs, ctimeMs, mode }] of filesUnder(root, '', { enters })) {
     const path = textOf(bytes);
     if (![path, ...parentsOf(path)].some((each) => matches(each)) || ctimeMs > notAfter || !staysInside(path)) continue;
     if (files.push({ path, bytes: size, modified: mtimeMs, executable: (mode & 0o100) !== 0 }) > MOST_FETCHED) {
