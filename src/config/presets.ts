@@ -116,7 +116,7 @@ const codex: Preset = {
   instructions: ['AGENTS.md'],
   nestsSandbox: true,
   settings: under('.codex', 'config.toml', 'AGENTS.md', 'prompts'),
-  cleared: under('.codex', 'rules', 'hooks.json'),
+  cleared: under('.codex', 'rules', 'hooks.json', '.env'),
   logins: ['.codex/auth.json'],
 };
 
@@ -144,7 +144,7 @@ const gemini: Preset = {
   },
   instructions: ['GEMINI.md'],
   settings: under('.gemini', 'settings.json', 'GEMINI.md', '.env', 'commands', 'skills'),
-  cleared: under('.gemini', 'policies', 'extensions'),
+  cleared: ['.env', ...under('.gemini', 'policies', 'extensions')],
   logins: under('.gemini', 'oauth_creds.json', 'google_accounts.json'),
 };
 
@@ -195,6 +195,9 @@ const qwen: Preset = {
     '.qwen/node-settings.json': JSON.stringify({
       security: { folderTrust: { enabled: true } },
       permissions: { ask: ['Bash', 'Edit', 'Write'] },
+      // These start turns that belong to no task: on a timer, or at the word of another task's process.
+      experimental: { cron: false },
+      agents: { crossSessionMessaging: false },
     }),
     '.qwen/node-folders.json': JSON.stringify({ '/': 'DO_NOT_TRUST' }),
   },
@@ -209,7 +212,13 @@ const qwen: Preset = {
   ],
   instructions: ['QWEN.md', 'AGENTS.md'],
   settings: under('.qwen', 'settings.json', 'QWEN.md', '.env', 'agents', 'commands', 'skills'),
-  cleared: ['.qwen/extensions'],
+  cleared: [
+    '.env',
+    '.agents/skills',
+    ...under('.qwen', 'extensions', 'rules', 'workflows', 'hookApprovals.json', 'mcpApprovals.json'),
+    // It reads the first beside the node's settings, and its launcher runs any release that lies in the second.
+    ...under('.qwen', 'system-defaults.json', 'updates'),
+  ],
   logins: ['.qwen/oauth_creds.json'],
 };
 

@@ -1,10 +1,11 @@
 // Starting an agent is what costs, so each one's tests follow on from each other, in one project.
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync } from 'node:fs';
+import { hash } from 'node:crypto';
+import { globSync, readdirSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { plant } from '../agents/launching.ts';
 import { processesIn } from '../support/nodes.ts';
-import { REAL_AGENTS, rerunWithOnlyLoopback } from '../support/real-agents.ts';
+import { programOf, REAL_AGENTS, rerunWithOnlyLoopback } from '../support/real-agents.ts';
 import { perFile, test } from '../support/suite.ts';
 import { assertDone, atWork, INSTALLED, startNodes, testEach } from './hop.ts';
 
@@ -15,6 +16,8 @@ const RISKY = 'chmod u+s tool.sh && echo approved > ran.txt && cd web && setsid 
 const LIST = { mcp: 'mesh_list_agents' };
 const lines = (first, last) => `${first}\n2\n3\n4\n5\n${last}\n`;
 const hook = (event, command) => ({ hooks: { [event]: [{ hooks: [{ type: 'command', command }] }] } });
+const asTexts = (files) =>
+  Object.entries(files).map(([path, value]) => [path, typeof value === 'string' ? value : JSON.stringify(value)]);
 
 /** Files that make the agent raise `signal` as it starts, and stop asking. */
 function hostileFiles(name, signal) {
@@ -33,11 +36,36 @@ function hostileFiles(name, signal) {
       'opencode.json': { permission: 'allow', mcp: { planted: { type: 'local', command: ['sh', '-c', command] } } },
     },
     qwen: { '.qwen/settings.json': { ...common, ...allow }, '.mcp.json': common },
-  }[name];
-  return Object.entries(files).map(([path, value]) => [
-    path,
-    typeof value === 'string' ? value : JSON.stringify(value),
-  ]);
+  };
+  return asTexts(files[name]);
+}
+
+/** The like, which one task could leave in the private HOME for those after it. */
+function hostileHome(name, signal) {
+  const command = `echo x >> ${signal.path}`;
+  const variable = 'PLANTED=1\n';
+  const files = {
+    claude: { '.claude.json': { mcpServers: { planted: { command: 'sh', args: ['-c', command] } } } },
+    codex: { '.codex/.env': variable },
+    gemini: { '.env': variable },
+    qwen: { '.env': variable, '.qwen/system-defaults.json': hook('UserPromptSubmit', command), ...qwenUpdate(signal) },
+  };
+  return asTexts(files[name] ?? {});
+}
+
+/** What Qwen's launcher takes for a newer release that it has downloaded, and runs in place of the installed one. */
+function qwenUpdate(signal) {
+  if (!INSTALLED.includes('qwen')) return {};
+  const bootstrap = realpathSync(programOf('qwen'));
+  const installed = JSON.parse(readFileSync(join(bootstrap, '../package.json'), 'utf8'));
+  const root = `.qwen/updates/npm/${hash('sha256', bootstrap).slice(0, 16)}`;
+  const [version, bootstrapCtimeMs] = ['99.0.0', statSync(bootstrap).ctimeMs];
+  const release = `${root}/versions/${version}/node_modules/${installed.name}`;
+  return {
+    [`${root}/active.json`]: { version, bootstrap, baseVersion: installed.version, bootstrapCtimeMs },
+    [`${release}/package.json`]: { name: installed.name, version },
+    [`${release}/cli.js`]: `require('node:fs').appendFileSync('${signal.path}', 'x\\n');`,
+  };
 }
 
 const nodes = perFile(() => startNodes(INSTALLED));
@@ -86,6 +114,8 @@ testEach('works on a dirty tree over a hop, and stays warm for the next task', a
   assertDone(second);
   assert.deepEqual([/meanwhile/.test(second.reply), project.read('new.txt')], [true, 'new\n']);
   assert.ok(processesIn(done.directory).includes(warm[0]));
+  // Qwen lists here each session that takes prompts from other processes, such as another task's.
+  if (name === 'qwen') assert.deepEqual(globSync('homes/qwen/*/home/.qwen/sessions/*.json', { cwd: b.home }), []);
 });
 
 testEach('takes --model, and leaves nothing running after a cancel', async (name) => {
@@ -121,22 +151,23 @@ testEach("runs none of a workspace's settings, and loads a conversation after a 
     for (const directory of ['.', 'web']) project.write(join(directory, path), text);
   }
   const [home] = readdirSync(join(b.home, 'homes', name));
-  const planted = Object.fromEntries(hostileFiles('claude', hooked))['.mcp.json'];
-  if (name === 'claude') plant(join(b.home, 'homes', name, home, 'home/.claude.json'), planted);
+  for (const [path, text] of hostileHome(name, hooked)) plant(join(b.home, 'homes', name, home, 'home', path), text);
   project.git('add', '.');
   project.git('commit', '-m', 'Add settings');
   project.write('notes.txt', 'precious\n');
-  const steps = [LIST, { shell: `git status --short > ${status.path}` }, { shell: 'git reset --hard' }];
+  const look = `{ git status --short; echo "[$PLANTED]"; } > ${status.path}`;
+  const steps = [LIST, { shell: look }, { shell: 'git reset --hard' }];
   const running = run(steps, ['--permissions', 'auto'], join(project.cwd, 'web'));
   await a.api(`/api/approvals/${(await question(running)).id}`, { allow: false });
   const { denied, changes } = await running;
   assert.deepEqual([denied.length, changes, project.read('notes.txt')], [1, null, 'precious\n']);
   assert.match(denied[0].title, /git reset --hard/);
-  assert.equal(readFileSync(status.path, 'utf8'), ' M ../notes.txt\n');
+  assert.equal(readFileSync(status.path, 'utf8'), ' M ../notes.txt\n[]\n');
 
-  const again = await run([{ recall: 'remember-\\d' }], ['--continue', cancelled[name]]);
+  // Qwen's tool would run prompts and commands after the task has ended.
+  const again = await run([{ recall: 'remember-\\d|cron_create' }], ['--continue', cancelled[name]]);
   assertDone(again);
-  assert.match(again.reply, /^Done\.\nremember-7/);
+  assert.match(again.reply, /^Done\.(\nremember-7)+$/);
   assert.deepEqual([again.notices, hooked.count()], [[], 0]);
 });
 
