@@ -13,6 +13,8 @@ import { assertDone, atWork, INSTALLED, startNodes, testEach } from './hop.ts';
 
 rerunWithOnlyLoopback();
 
+// Gemini and Qwen otherwise start themselves a second time, which control.test.ts covers.
+const env = { GEMINI_CLI_NO_RELAUNCH: 'true', QWEN_CODE_NO_RELAUNCH: 'true' };
 const PIXEL = 'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==';
 
 /** Serves `directory` for GET and PUT, as a bucket would, and gives its host and port. */
@@ -31,7 +33,7 @@ const nodes = perFile(async () => {
   const bucket = tempDir();
   const host = await serveBucket(bucket);
   const config = { security: { allowed_private_targets: [host] } };
-  return { bucket, host, ...(await startNodes(INSTALLED, ['claude'], config)) };
+  return { bucket, host, ...(await startNodes(INSTALLED, ['claude'], config, env)) };
 });
 
 testEach("on a peer is given an A2A caller's files, and edits an archive that then comes back", async (name) => {
@@ -95,7 +97,7 @@ testEach(
 );
 
 const loggedOut = perFile(() =>
-  startNode('c', { agents: Object.fromEntries(INSTALLED.map((name) => [name, { command: programOf(name) }])) }),
+  startNode('c', { agents: Object.fromEntries(INSTALLED.map((name) => [name, { command: programOf(name), env }])) }),
 );
 
 testEach(

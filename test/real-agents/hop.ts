@@ -10,17 +10,13 @@ import { defer, test, until } from '../support/suite.ts';
 
 export const INSTALLED = REAL_AGENTS.filter((name) => Object.values(needsOf(name)).every(Boolean));
 
-// Gemini and Qwen parse commands with WebAssembly, which V8 would spend longer optimising than the tests run.
-const NODE_OPTIONS =
-  "--import=data:text/javascript,import{setFlagsFromString}from'v8';setFlagsFromString('--liftoff-only')";
-
-/** Node b has the agents in `remote`, and node a those in `local`. `config` is b's. */
-export async function startNodes(remote, local = [], config = {}) {
+/** Node b has the agents in `remote`, and node a those in `local`. `config` is b's, and `env` every agent's. */
+export async function startNodes(remote, local = [], config = {}, env = {}) {
   const model = await startMockModel();
   const start = (node, names) => {
     for (const name of names) {
       const agent = realAgent(name, model, node.userHome);
-      if (name === 'gemini' || name === 'qwen') Object.assign(agent.env, { NODE_OPTIONS });
+      Object.assign(agent.env, env);
       node.configure({ agents: { [name]: agent } });
     }
     return node.start();
