@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import * as fc from 'fast-check';
 import { acpStream } from '../../src/agents/acp/acp-stream.ts';
@@ -35,6 +36,17 @@ test("however an agent's bytes are cut, its messages arrive whole and in order, 
   });
   await fc.assert(property, { seed: 3 });
 });
+
+test(
+  'an agent that has gone before anything listens to it is seen to have gone',
+  async () => {
+    const stdout = new PassThrough().end();
+    await once(stdout.resume(), 'end');
+    const { readable } = acpStream({ stdin: new PassThrough(), stdout }, { agent_frame: 1e6, nesting: 100 }, {});
+    assert.ok((await readable.getReader().read()).done);
+  },
+  { timeout: 10_000 },
+);
 
 test('chunks are joined into few events, and none ends in half a character', async () => {
   const property = fc.property(fc.integer({ min: 1, max: 9999 }), fc.constantFrom('😀', 'a😀'), (step, unit) => {

@@ -99,6 +99,8 @@ export function acpStream(
   const readable = new ReadableStream<AnyMessage>({
     start(controller): void {
       toSdk = controller;
+      // An agent that exits at once, having written nothing, may be gone by now.
+      if (stdout.readableEnded) controller.close();
       stdout.once('end', () => controller.close());
       stdout.on('data', (chunk: Buffer) => {
         try {
