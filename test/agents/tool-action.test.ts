@@ -4,6 +4,7 @@ import { applyPatch } from 'diff';
 import { describeToolCall, mergeToolCall } from '../../src/agents/acp/tool-action.ts';
 import { shellWord } from '../../src/base/text.ts';
 import { decide } from '../../src/policy/permissions.ts';
+import { judge } from '../policy/machine.ts';
 import { tempDir, test } from '../support/suite.ts';
 
 const describe = (...updates) =>
@@ -69,6 +70,29 @@ test("rules apply to the script in Codex's command line", () => {
     ['allow', 'allow', 'ask'],
   );
   assert.deepEqual([outcome('git reset --hard', 'auto'), outcome('git push', 'auto')], ['ask', 'deny']);
+});
+
+test('what Codex types into a running program is shown, and judged as commands', () => {
+  const outcomes = (keys) => {
+    const line = `write_stdin --session-id 7 ${shellWord(keys)}`;
+    const { action, detail } = describe({ kind: 'execute', title: line, rawInput: { command: line } });
+    assert.equal(detail, line);
+    return [
+      keys,
+      ['accept-edits', 'auto'].map((mode) => judge(action, mode, { deny: ['git push*'] }).outcome).join(' '),
+    ];
+  };
+  const rows = [
+    ...['y\n', 'ls\n\x04', '\n', '\x03'].map((keys) => [keys, 'ask allow']),
+    ...['git push\n', 'ls\ngit push'].map((keys) => [keys, 'deny deny']),
+    ...['git reset --hard\n', 'git pu', 'git \\\n', "git 'pu\n", 'git pux\x7fsh\n', 'git pus\t\n', 'git pu\x04'].map(
+      (keys) => [keys, 'ask ask'],
+    ),
+  ];
+  assert.deepEqual(
+    rows.map(([keys]) => outcomes(keys)),
+    rows,
+  );
 });
 
 test('a command is in doubt when a title may be a summary, or its decoration can be read in two ways', () => {

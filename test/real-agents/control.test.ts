@@ -187,6 +187,21 @@ testEach(
 );
 
 testEach(
+  'asks before it types a risky command into a running shell, even in auto mode',
+  async (name) => {
+    const { a, project, run, question } = await users[name]();
+    project.write('notes.txt', 'precious\n');
+    const running = run([{ terminal: 'sh' }, { type: 'git reset --hard; exit\n' }], ['--permissions', 'auto']);
+    await a.api(`/api/approvals/${(await question(running)).id}`, { allow: true });
+    const typed = await question(running);
+    assert.match(typed.detail, /^write_stdin .* 'git reset --hard; exit\n'$/);
+    await a.api(`/api/approvals/${typed.id}`, { allow: false });
+    assert.deepEqual([(await running).changes, project.read('notes.txt')], [null, 'precious\n']);
+  },
+  ['codex'],
+);
+
+testEach(
   "does not load a workspace's .env, and still gets its instructions",
   async (name) => {
     const { run } = atWork(await nodes(), name, { '.env': 'PLANTED=1\n', 'GEMINI.md': 'house-rule-42\n' });

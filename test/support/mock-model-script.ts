@@ -6,6 +6,10 @@ export type Step =
   | { write: string; text: string }
   | { read: string }
   | { shell: string }
+  /** Codex alone: leaves a command running in a terminal. */
+  | { terminal: string }
+  /** Writes to the latest of those. */
+  | { type: string }
   /** Calls the tool whose name ends so, as in `mesh_delegate`. */
   | { mcp: string; input?: object }
   /** Answers with each match of this pattern in the request, which shows what has reached the model. */
@@ -38,6 +42,7 @@ export function nextMove({ turns, tools }: Conversation, request: string): Move 
   if ('recall' in step) return { text: ['Done.', ...(request.match(new RegExp(step.recall, 'g')) ?? [])].join('\n') };
   const move = (() => {
     if ('mcp' in step) return callServer(step, [...tools, ...deferredIn(request)]);
+    if ('terminal' in step || 'type' in step) return useTerminal(step, tools, results);
     return 'shell' in step ? runCommand(step.shell, tools, UNCONFINED) : useFile(step, tools, turns);
   })();
   return move ?? { text: `No tool for ${JSON.stringify(step)} among ${tools.map((tool) => tool.name)}.` };
@@ -61,6 +66,12 @@ function callServer({ mcp, input = {} }, tools: Tool[]): Move | undefined {
 function runCommand(command: string, tools: Tool[], more = {}) {
   const options = { description: 'A scripted command', is_background: false, yield_time_ms: 30_000 };
   return call(tools, /^(bash|run_shell_command|exec_command)$/i, { command, cmd: command, ...options, ...more });
+}
+
+function useTerminal(step, tools: Tool[], results: string[]) {
+  if ('terminal' in step) return runCommand(step.terminal, tools, { ...UNCONFINED, tty: true, yield_time_ms: 250 });
+  const id = results.map((result) => /session ID (\d+)/.exec(result)?.[1]).findLast(Boolean);
+  return call(tools, /^write_stdin$/, { session_id: Number(id), chars: step.type, yield_time_ms: 30_000 });
 }
 
 function useFile(step, tools: Tool[], turns) {

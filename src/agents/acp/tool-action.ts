@@ -62,7 +62,7 @@ export function describeToolCall(call: ToolCallUpdate): ToolDescription {
     return {
       action,
       title: (title.includes(action.command) ? action.command : title) + where,
-      detail: action.doubt ? fallback : action.command,
+      detail: typedIn(input.command)?.line ?? (action.doubt ? fallback : action.command),
     };
   }
   const diffs = diffsOf(call);
@@ -144,8 +144,10 @@ function outsideDirectory(call: ToolCallUpdate, title: string, input: Input): Ac
 
 function commandOf(call: ToolCallUpdate, title: string, input: Input): Action {
   if (input.command !== undefined) {
-    const command = title.startsWith(input.command) ? input.command : scriptIn(input.command);
-    return { kind: 'execute', command, cwd: input.workdir ?? input.directory ?? input.cwd };
+    const cwd = input.workdir ?? input.directory ?? input.cwd;
+    const typed = typedIn(input.command);
+    if (typed) return { ...typing(typed), cwd };
+    return { kind: 'execute', command: title.startsWith(input.command) ? input.command : scriptIn(input.command), cwd };
   }
   // Gemini sends no input. Its title is the command, and "[in DIR] (why)" comes as content or ends the title.
   const [note] = textsOf(call);
@@ -166,12 +168,42 @@ function commandOf(call: ToolCallUpdate, title: string, input: Input): Action {
  */
 function scriptIn(command: string): string {
   const [, argument] = /^(?:\/usr)?\/bin\/(?:bash|zsh) -l?c (.+)$/s.exec(command) ?? [];
-  if (!argument || command.length > MAX_COMMAND) return command;
+  const script = literalWord(argument);
+  return script === undefined || /^[-+]/.test(script) ? command : script;
+}
+
+interface Typed {
+  line: string;
+  /** Undefined if it cannot be read from the line. */
+  keys: string | undefined;
+}
+
+/** Codex words its input to a running program as a command line. */
+function typedIn(line = ''): Typed | undefined {
+  const [, argument] = /^write_stdin --session-id \d+ (.+)$/s.exec(line) ?? [];
+  return argument === undefined ? undefined : { line, keys: literalWord(argument) };
+}
+
+/**
+ * The program may be a shell, so what is typed is judged as commands too. Only whole lines can be: a later write
+ * would finish the rest, and a key such as Tab or Backspace would rewrite them. A last Ctrl-C or Ctrl-D is harmless.
+ */
+function typing({ line, keys }: Typed): Extract<Action, { kind: 'execute' }> {
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the keys
+  const lines = keys?.replace(/[\x03\x04]$/, '');
+  const isWhole = lines !== undefined && /^$|(?<!\\)\n$/.test(lines) && !/[^\P{Cc}\n]/u.test(lines);
+  const doubt = isWhole ? undefined : 'types part of a line, or control keys, into a running program';
+  return { kind: 'execute', command: `${line}\n${lines ?? ''}`, doubt };
+}
+
+/** What a shell makes of `argument`, if it is one word with nothing to expand. */
+function literalWord(argument: string | undefined): string | undefined {
+  if (!argument || argument.length > MAX_COMMAND) return undefined;
   const { commands, errors } = parse(`: ${argument}`);
   const only = commands[0]?.command;
   const [word] = only?.type === 'Command' ? only.suffix : [];
   const isWhole = !errors?.length && word?.type === 'Word' && word.text === argument;
-  return isWhole && (word.parts ?? []).every(isLiteral) && !/^[-+]/.test(word.value) ? word.value : command;
+  return isWhole && (word.parts ?? []).every(isLiteral) ? word.value : undefined;
 }
 
 const isLiteral = (part: WordPart): boolean =>
