@@ -11,7 +11,14 @@ function open() {
   const journal = new Journal(database, 'me');
   const create = (executor = 'me') =>
     journal.create(
-      { spec: { id: randomUUID(), context: 'c' }, origin: 'me', executor, alias: null, root: null, facts: {} },
+      {
+        spec: { id: randomUUID(), context: 'c', door: 'operator' },
+        origin: 'me',
+        executor,
+        alias: null,
+        root: null,
+        facts: {},
+      },
       'prompt',
     );
   return { database, journal, create };
