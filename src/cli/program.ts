@@ -1,4 +1,4 @@
-import { Command, Option } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { VERSION } from '../base/version.ts';
 import { findHome } from '../config/home.ts';
 import { PERMISSION_MODES } from '../config/modes.ts';
@@ -10,6 +10,11 @@ import { printJson } from './terminal.ts';
 type Action = (invocation: Invocation<never>) => Promise<void>;
 
 type NameIn<Usage extends string> = Usage extends `${infer Name} ${string}` ? Name : Usage;
+
+function count(given: string): string {
+  if (!/^[1-9]\d*$/.test(given)) throw new InvalidArgumentError('Give a whole number above zero.');
+  return given;
+}
 
 const up = () => import('./commands/up.ts');
 const node = () => import('./commands/node.ts');
@@ -90,7 +95,7 @@ export function createProgram(): Command {
   add('doctor', 'check this machine, its agents and its peers, with the node up or down', doctor);
   add('reload', 'read the config again, for the tasks that have not started', node);
   add('logs', "print the node's log", logs)
-    .option('-n, --lines <count>', 'how many of the last lines', '100')
+    .option('-n, --lines <count>', 'how many of the last lines', count, '100')
     .option('-f, --follow', 'keep printing new lines');
   add('open', 'open the dashboard in a browser, signed in', open)
     .option('--qr', 'show a code that signs a phone in, through server.public_origins')
@@ -134,6 +139,7 @@ export function createProgram(): Command {
   add('tasks', 'list tasks, the newest first', tasks).option(
     '-n, --limit <count>',
     'how many (default: 20, or 1000 with --json)',
+    count,
   );
   add('show <task>', 'show a task and its reply', tasks).option('--prompt', 'print the prompt as it was sent instead');
   add('attach <task>', "stream a task's reply from its start; Ctrl-C only detaches", run);
@@ -163,7 +169,7 @@ export function createProgram(): Command {
     .option('--trust-level <level>', 'only agents with this trust')
     .option('--outcome <outcome>', 'allowed or denied')
     .option('--since <time>', 'from this ISO date or time on')
-    .option('-n, --limit <count>', 'how many (default: 100)');
+    .option('-n, --limit <count>', 'how many (default: 100)', count);
 
   program.commandsGroup('Together:');
   add('tell <address> [text...]', 'leave a message for an agent that has a heartbeat', together);

@@ -124,4 +124,13 @@ test('every command has --help, which names --json', async () => {
   assert.match(stdout, /effects\s+outside\s+the\s+tree\s+may\s+then\s+happen\s+twice/);
 });
 
+test('a count that is no whole number is refused by the name of its option', async () => {
+  const node = new TestNode('a');
+  for (const command of ['tasks', 'audit', 'logs']) {
+    const { code, stderr } = await node.cli([command, '-n', 'x']);
+    assert.equal(code, 2);
+    assert.match(stderr, /--li(mit|nes) .*whole number above zero/);
+  }
+});
+
 test.run();

@@ -30,7 +30,6 @@ function follow(path: string, from: number): void {
 
 export async function logs(invocation: Invocation<{ lines: string; follow?: boolean }>): Promise<void> {
   const { home, options, json, show } = invocation;
-  if (!/^[1-9]\d*$/.test(options.lines)) throw new MeshError('bad_request', '--lines takes a whole number above zero.');
   if (json && options.follow)
     throw new MeshError('bad_request', '--follow prints a JSON object a line already. Leave out --json.');
   if (!existsSync(home.log))
