@@ -1,8 +1,8 @@
 // Damage to the home that would keep a node from starting. Nothing here writes or locks.
-import { closeSync, existsSync, openSync, readSync, statSync } from 'node:fs';
+import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as z from 'zod';
-import { MeshError, messageOf } from '../base/errors.ts';
+import { errnoOf, MeshError, messageOf } from '../base/errors.ts';
 import { type Problem, warning } from '../base/health.ts';
 import { loadIdentity } from '../mesh/members/identity.ts';
 import { MIGRATIONS } from '../store/migrations.ts';
@@ -21,9 +21,23 @@ function headerOf(path: string): Buffer {
   return header;
 }
 
+/** SQLite opens a read-only file without complaint, and then speaks of a disk error, or names the wrong file. */
+function checkUsable(path: string): void {
+  const found = statSync(path, { throwIfNoEntry: false });
+  if (!found) return;
+  if (!found.isFile()) throw new MeshError('damaged_state', `${path} is not a file. Move it away.`);
+  try {
+    accessSync(path, constants.R_OK | constants.W_OK);
+  } catch (error) {
+    const next = 'Make it yours with mode 600, on a disk that can be written';
+    throw new MeshError('damaged_state', `Cannot read and write ${path} (${errnoOf(error)}). ${next}.`);
+  }
+}
+
 /** SQLite itself takes an empty file for a new database, and then deletes the write-ahead log beside it. */
 export function checkDatabase(home: string): void {
   const path = join(home, 'tasks.db');
+  for (const file of [path, `${path}-wal`, `${path}-synced`]) checkUsable(file);
   const [size, logged] = [sizeOf(path), sizeOf(`${path}-wal`)];
   const damaged = (problem: string): MeshError =>
     new MeshError(

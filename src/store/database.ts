@@ -141,7 +141,11 @@ export class Database {
     // The low byte of an extended result code is its kind.
     const code = ((error as { errcode?: number }).errcode ?? 0) & 0xff;
     if (code === SQLITE.busy) {
-      return new MeshError('node_running', 'A node is already running in this home. `a2a-mesh down` stops it.');
+      const otherwise = `If there is none, close the program that has ${this.path} open.`;
+      return new MeshError(
+        'node_running',
+        `A node is already running in this home. \`a2a-mesh down\` stops it. ${otherwise}`,
+      );
     }
     const isDamage = code === SQLITE.corrupt || code === SQLITE.notADatabase;
     const next = isDamage

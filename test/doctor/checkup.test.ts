@@ -1,12 +1,13 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname, join, resolve } from 'node:path';
+import { Database } from '../../src/store/database.ts';
 import { Namespace, namespaces } from '../support/namespaces.ts';
 import { launch, PROGRAM, script, scripted, startMesh, startNode, TestNode } from '../support/nodes.ts';
 import { reservePort } from '../support/ports.ts';
-import { defer, tempDir, test } from '../support/suite.ts';
+import { defer, succeeds, tempDir, test } from '../support/suite.ts';
 
 const messageOf = ({ problems }, kind) => problems.find(({ code }) => code.startsWith(kind))?.message;
 const troubled = {
@@ -49,6 +50,28 @@ test('doctor names each damaged file that would keep the node from starting, and
   for (const name of names) assert.match(messageOf(found, `damaged:${name}`), /Restore it from a backup/);
   assert.match(messageOf(found, 'agent_files:bot'), /^Create the directory/);
 });
+
+// Root may write any file.
+const asUser = process.getuid() === 0 ? ['unshare', '--map-user=1000', '--map-group=1000'] : [];
+
+test(
+  'doctor and up name a database file that cannot be opened for writing',
+  async () => {
+    const node = new TestNode('a', {}, { prefix: asUser });
+    const [database, log] = ['tasks.db', 'tasks.db-wal'].map((name) => join(node.home, name));
+    new Database(database, assert.fail).flush();
+    const found = async () => messageOf(await node.json(['doctor']), 'damaged:tasks.db') ?? '';
+    chmodSync(database, 0o400);
+    assert.match(await found(), /tasks\.db \(EACCES\)\. Make it yours/);
+    chmodSync(database, 0o600);
+    chmodSync(log, 0o400);
+    assert.match((await node.json(['up'])).error.message, /tasks\.db-wal \(EACCES\)\. Make it yours/);
+    rmSync(database);
+    mkdirSync(database);
+    assert.match((await node.json(['up'])).error.message, /tasks\.db is not a file\. Move it away/);
+  },
+  { needs: { 'an ordinary user': succeeds(...asUser, 'true') } },
+);
 
 test('doctor names a bad config, a missing git and a missing sandbox', async () => {
   const node = new TestNode('a', {}, { env: { PATH: tempDir() } });

@@ -10,6 +10,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Database } from '../../src/store/database.ts';
 import { tempDir, test } from '../support/suite.ts';
@@ -47,6 +48,13 @@ test("a later version's database asks for an upgrade, not for its removal", () =
   assert.throws(() => openCopy((bytes) => bytes.writeUInt32BE(99, USER_VERSION_AT)), {
     message: /Upgrade a2a-mesh\.$/,
   });
+});
+
+test('a lock that another program holds is not put down to a node alone', () => {
+  const path = join(tempDir(), 'tasks.db');
+  using other = new DatabaseSync(path);
+  other.exec('BEGIN EXCLUSIVE');
+  assert.throws(() => new Database(path, assert.fail), { message: /close the program that has .*tasks\.db open/ });
 });
 
 /** A database that has acknowledged `count` rows. `crash` gives the path of a copy of its files as they are then. */
