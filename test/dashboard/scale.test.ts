@@ -23,6 +23,7 @@ test('search takes any case and literal wildcards, pages without gaps, and keeps
   const search = (query) => a.api(`/api/search?${new URLSearchParams(query)}`);
   const titles = async (query) => (await search(query)).tasks.map(({ title }) => title);
   assert.deepEqual(await titles({ q: 'üBER bot@a' }), ['Übersetze 100%']);
+  assert.deepEqual([await titles({ q: '\0hird' }), await titles({ q: 'third\0nowhere' })], [['Third'], []]);
   for (const q of ['*', '?']) assert.deepEqual(await titles({ q }), ['Match a*b?']);
   assert.deepEqual(await titles({ q: parent.id.slice(0, 8) }), [parent.title]);
   assert.deepEqual(await titles({ q: 'inner' }), ['Inner', parent.title]);

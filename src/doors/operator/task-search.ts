@@ -53,7 +53,8 @@ export class TaskSearch {
 
   /** The newest first. Subtasks are listed only when something is being looked for. */
   async find({ q, show, before, limit }: z.output<typeof searchSchema>, signal: AbortSignal): Promise<TaskPage> {
-    const globs = q.match(/\S+/g)?.map(globOf) ?? [];
+    // To GLOB, a NUL would be the pattern's end.
+    const globs = q.match(/[^\s\0]+/g)?.map(globOf) ?? [];
     const conditions = [SHOWN[show], ...globs.map(() => `${SEARCHED} GLOB ?`)];
     if (show === 'all' && globs.length === 0) conditions.push('parent IS NULL');
     const sql = `SELECT row, id FROM tasks WHERE row < ? AND row >= ? AND ${conditions.join(' AND ')} ORDER BY row DESC LIMIT ?`;
