@@ -5,7 +5,9 @@ const { runInNewContext } = require('node:vm');
 
 const { PROBE } = process.env;
 setFlagsFromString('--expose-gc');
-const collect = runInNewContext('gc');
+const gc = runInNewContext('gc');
+// Only this kind gives back the young generation, some 60 MiB, which V8 otherwise does when it next finds itself idle.
+const collect = () => gc({ type: 'major', execution: 'sync', flavor: 'last-resort' });
 
 process.on('SIGUSR2', () => {
   // Buffers and finalised objects are freed by the pass after the one that finds them.
