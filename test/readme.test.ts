@@ -22,7 +22,7 @@ test('its commands for a clone show the demo, which leaves nothing behind', asyn
   assert.equal(code, 0, stderr);
   for (const expected of [/no model/, /^\+- \[x\] an item that is not committed$/m, /a2a-mesh join <code>/])
     assert.match(stdout, expected);
-  // npm on Node 22 and later keeps a cache there.
+  // npm keeps a cache there.
   assert.deepEqual(
     [readdirSync(scratch).filter((name) => name !== 'node-compile-cache'), processesIn(scratch)],
     [[], []],
