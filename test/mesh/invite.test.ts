@@ -78,6 +78,18 @@ test("a new inviter adopts the joiner's mesh, and all meet it at the address tha
   );
 });
 
+test("a code's address is still passed on after another one has worked", async () => {
+  const network = new Network();
+  const [a, vm] = [await network.start('a'), await network.start('vm')];
+  await a.mesh.join(encodeInvite({ ...decodeInvite(codeOf(vm)), addresses: [`localhost:${vm.port}`] }));
+  const ways = ['a vm 127.0.0.1', 'late a 127.0.0.1', 'late vm localhost'];
+  network.canDial = (...way) => ways.includes(way.join(' '));
+  await vm.stop();
+  await linked(a, await vm.restart());
+  const late = await network.start('late', { seeds: [a.address] });
+  await until('a direct link', () => peerOf(late, vm)?.healthy && !peerOf(late, vm).via);
+});
+
 test('two meshes refuse to join and spend no code, and two nodes with one token simply link', async () => {
   const network = new Network();
   const [a, b] = [await network.start('a'), await network.start('b')];

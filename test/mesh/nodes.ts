@@ -17,8 +17,8 @@ import { defer, tempDir, until } from '../support/suite.ts';
 export const TOKEN = 'a-token-that-the-test-nodes-share';
 
 export class Network {
-  /** Whether one node can open a connection to another, by their names. */
-  canDial = (_from, _to) => true;
+  /** Whether one node can open a connection to another, by their names, at this host. */
+  canDial = (_from, _to, _host) => true;
   /** When set, connections pass through a proxy: `{ delayMs, captured }`, or `{}` to be able to cut them. */
   wire;
   dials = [];
@@ -101,7 +101,7 @@ export class Network {
     this.dials.push({ from, host, port, at: performance.now() });
     const to = this.#nodes.get(port);
     // Only ports that this network opened are ever dialled.
-    if (!to || !this.canDial(from, to) || this.#cut(from, to)) throw new Error('no route');
+    if (!to || !this.canDial(from, to, host) || this.#cut(from, to)) throw new Error('no route');
     const socket = connect(this.wire ? await this.#proxy(from, to, port) : port, '127.0.0.1');
     await once(socket, 'connect');
     return socket;

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { addressSchema, isLoopbackAddress } from '../members/addresses.ts';
 import type { Keyring } from '../members/keyring.ts';
-import type { Roster } from '../members/roster.ts';
+import { type Roster, unlistedAddressOf } from '../members/roster.ts';
 import { signedRotationSchema } from '../members/rotation.ts';
 import { keySchema, signedSchema } from '../members/signature.ts';
 import { withDeadline } from './deadline.ts';
@@ -86,7 +86,7 @@ export class Gossip {
     const { own, known } = this.roster;
     const records = keys.flatMap((key): News['records'] => {
       const member = known.get(key);
-      if (member) return [{ signed: member.signed, worked: member.worked }];
+      if (member) return [{ signed: member.signed, worked: unlistedAddressOf(member) }];
       return key === own.record.key ? [{ signed: own.signed }] : [];
     });
     return { rotations: [], epoch: this.keyring.epoch, records };

@@ -27,6 +27,11 @@ export function addressesOf({ record, nearby, worked, hints }: Member): string[]
   return shortlist(worked ? [worked, ...told] : told);
 }
 
+/** The latest address that has worked for a member, here or at a peer, and that its record does not give. */
+export function unlistedAddressOf({ record, worked, hints }: Member): string | undefined {
+  return [worked ?? [], hints].flat().find((address) => !record.addresses.includes(address));
+}
+
 interface RosterEvents {
   /** There is something to tell peers about this key. */
   changed: [key: string];
@@ -126,6 +131,8 @@ export class Roster extends EventEmitter<RosterEvents> {
   noteWorked(key: string, address: string): void {
     const member = this.#known.get(key);
     if (!member || member.worked === address) return;
+    // It may be the only way in from another network, as the address in an invite often is.
+    if (member.worked) this.noteHint(key, member.worked);
     member.worked = address;
     this.#changed();
     if (!member.record.addresses.includes(address)) this.emit('changed', key);
